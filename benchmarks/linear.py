@@ -1,0 +1,96 @@
+"""Time the fast simulator against the literal numpy loop, all in one run.
+
+Exits with status 1 if a target is missed.
+"""
+
+import platform
+import resource
+import sys
+import timeit
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+
+import cl_lib as cl
+
+STEPS, LR, BATCH = 100, 0.001, 1000
+TARGET_RATIO, WIDTH_TOLERANCE, MEMORY_LIMIT_MB = 200, 1.25, 1000
+METHODS = (
+    cl.Vanilla(),
+    cl.ActivityGating(0.5),
+    cl.AdaptiveGating(0.5),
+    cl.PlasticityGating(0.5),
+    cl.Euclidean(0.5),
+    cl.Fisher(0.5),
+    cl.DiagonalFisher(0.5),
+)
+
+
+def best_of_three(work: Callable[[], object]) -> float:
+    """Return the shortest of three times, in seconds."""
+    return min(timeit.repeat(work, number=1, repeat=3))
+
+
+def literal_loop(tasks: cl.GivenTasks) -> list[list[float]]:
+    """Learn both tasks on matrices already drawn, with both errors at each step."""
+    pairs = list(zip(tasks.features, tasks.readouts, strict=True))
+    W, errors = np.zeros((tasks.n_y, tasks.n_x)), []
+    for A, B in pairs:
+        for _ in range(STEPS):
+            W += LR * (B - W @ A) @ A.T
+            errors.append([np.sum((b - W @ a) ** 2) / tasks.n_y for a, b in pairs])
+    return errors
+
+
+def per_run(
+    tasks: cl.TaskPair, method: cl.Method, n_seeds: int = BATCH, **options: object
+) -> float:
+    """Return the fast simulator's seconds per run, drawing the tasks included."""
+    options = {"steps": STEPS} | options
+    return best_of_three(partial(cl.simulate, tasks, method, n_seeds, **options)) / n_seeds
+
+
+def peak_megabytes() -> float:
+    """Return the peak memory of a process that simulates 100,000 seeds."""
+    cl.simulate(cl.TaskPair(), cl.Vanilla(), n_seeds=100_000, steps=STEPS)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def main() -> int:
+    """Print the table and the three targets."""
+    # First, because a child process starts out with its parent's peak.
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        memory = pool.submit(peak_megabytes).result()
+
+    paper = cl.TaskPair()
+    baseline = best_of_three(partial(literal_loop, paper.draw()))
+    print(f"{platform.machine()}, Python {platform.python_version()}, numpy {np.__version__}")
+    print(f"Literal loop: {1e3 * baseline:.1f} ms per run. Times faster than that:")
+    print(f"{'':26}{'100 steps':>12}{'fixed point':>12}{'with curves':>12}")
+    cases = [(type(method).__name__, paper, method) for method in METHODS]
+    cases.append(("Vanilla, resample coupling", cl.TaskPair(coupling="resample"), cl.Vanilla()))
+    times = {}
+    for name, tasks, method in cases:
+        explicit = tasks.coupling == "resample" or isinstance(method, cl.DiagonalFisher)
+        timed = partial(per_run, tasks, method, 30 if explicit else BATCH)
+        times[name] = [timed(), timed(steps=None), timed(curves=True)]
+        print(f"{name:26}" + "".join(f"{baseline / time:12.1f}" for time in times[name]))
+
+    ratio = baseline / times["Vanilla"][0]
+    width = per_run(cl.TaskPair(n_x=3_000_000), cl.Vanilla()) / per_run(paper, cl.Vanilla())
+    targets = {
+        f"Vanilla is {ratio:.0f} times faster (at least {TARGET_RATIO})": ratio >= TARGET_RATIO,
+        f"N_x = 3,000,000 costs {width:.2f} times N_x = 3,000": width <= WIDTH_TOLERANCE,
+        f"100,000 seeds peak at {memory:.0f} MB (under 1 GB)": memory < MEMORY_LIMIT_MB,
+    }
+    for text, met in targets.items():
+        print("met:   " if met else "MISSED:", text)
+    return 0 if all(targets.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,44 @@
+"""Why neural networks forget: task similarity in continual learning.
+
+`predict` evaluates the theory of the linear teacher-student model and `simulate`
+trains it. Networks, symbolic algebra and figures are in `cl_lib.networks`,
+`cl_lib.symbolic` and `cl_lib.figures`, which load only when you import them.
+
+>>> import cl_lib as cl
+>>> theory = cl.predict(cl.TaskPair(rho_a=0.8, rho_b=0.3), cl.Vanilla())
+>>> round(float(theory.transfer), 4), round(float(theory.retention), 4)
+(-0.16, 0.2576)
+"""
+
+from cl_lib._version import __version__
+from cl_lib.linear.simulation import simulate
+from cl_lib.model.methods import (
+    ActivityGating,
+    AdaptiveGating,
+    DiagonalFisher,
+    Euclidean,
+    Fisher,
+    Method,
+    PlasticityGating,
+    Stage,
+    Vanilla,
+)
+from cl_lib.model.tasks import GivenTasks, TaskPair
+from cl_lib.theory.prediction import predict
+
+__all__ = [
+    "ActivityGating",
+    "AdaptiveGating",
+    "DiagonalFisher",
+    "Euclidean",
+    "Fisher",
+    "GivenTasks",
+    "Method",
+    "PlasticityGating",
+    "Stage",
+    "TaskPair",
+    "Vanilla",
+    "__version__",
+    "predict",
+    "simulate",
+]

@@ -1,0 +1,5 @@
+"""Simulators of the linear teacher-student model.
+
+`literal` takes one gradient step at a time on explicit matrices. `fast` reaches the
+same weights in closed form, on matrices that `compressed` draws at a cost free of N_x.
+"""

@@ -1,0 +1,11 @@
+"""The array type of the linear model, and its one measure of error."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+def mean_squared(residual: Array) -> Array:
+    """Return ||B - W A||² / N_y from the residual B - W A, over any leading axes."""
+    return np.einsum("...ij,...ij->...", residual, residual) / residual.shape[-2]

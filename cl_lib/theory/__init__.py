@@ -1,0 +1,1 @@
+"""Closed forms for the linear teacher-student model."""

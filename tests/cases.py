@@ -1,0 +1,31 @@
+"""Methods and small tasks that many tests share."""
+
+import numpy as np
+import pytest
+
+import cl_lib as cl
+
+METHODS = [
+    cl.Vanilla(),
+    cl.ActivityGating(0.6),
+    cl.AdaptiveGating(0.6),
+    cl.PlasticityGating(0.6),
+    *(
+        penalty(0.4, penalize_first)
+        for penalty in (cl.Euclidean, cl.Fisher, cl.DiagonalFisher)
+        for penalize_first in (True, False)
+    ),
+]
+each_method = pytest.mark.parametrize("method", METHODS, ids=repr)
+each_simulator = pytest.mark.parametrize("simulator", ["fast", "literal"])
+
+
+def similar_tasks(n_tasks=2, n_x=40, n_s=3, n_y=2, seed=0):
+    """Return tasks alike enough that adaptive gating keeps part of each gate."""
+    rng = np.random.default_rng(seed)
+
+    def family(n_rows):
+        shared = rng.normal(size=(n_rows, n_s))
+        return (0.9 * shared + 0.45 * rng.normal(size=(n_tasks, n_rows, n_s))) / np.sqrt(n_s)
+
+    return cl.GivenTasks(family(n_x), family(n_y))

@@ -1,0 +1,97 @@
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import cl_lib as cl
+from cl_lib.linear import literal
+from tests.cases import similar_tasks
+
+TASKS = similar_tasks()
+
+
+@dataclass(frozen=True)
+class Anchor(cl.Method):
+    lam: float
+
+    def gradient(self, W, stage):
+        return (W @ stage.A - stage.B) @ stage.A.T + self.lam * (W - stage.W_old)
+
+
+class Transformed(cl.Method):
+    """The vanilla gradient passed through a function, in a class that is no dataclass."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def gradient(self, W, stage):
+        return self.function(cl.Vanilla().gradient(W, stage))
+
+
+@pytest.mark.parametrize("options", [{}, {"steps": 30, "curves": True}])
+def test_a_gradient_is_all_that_a_method_needs(options):
+    mine = cl.simulate(TASKS, Anchor([0, 40 / 3]), **options)
+    theirs = cl.simulate(TASKS, cl.Euclidean([1, 0.5]), **options)
+    assert mine.attrs["simulator"] == "literal"
+    assert mine.error.dims[0] == "lam"
+    np.testing.assert_allclose(mine.error, theirs.error, atol=1e-8)
+
+
+def test_a_subclass_runs_its_own_gradient_and_inherits_the_gates():
+    class Twice(cl.ActivityGating):
+        def gradient(self, W, stage):
+            return 2 * super().gradient(W, stage)
+
+    mine = cl.simulate(TASKS, Twice(0.5), steps=5, lr=0.01)
+    xr.testing.assert_allclose(mine, cl.simulate(TASKS, cl.ActivityGating(0.5), steps=5, lr=0.02))
+
+
+def test_a_vector_parameter_can_opt_out_of_the_grid():
+    @dataclass(frozen=True)
+    class Weighted(Anchor):
+        lam: np.ndarray = field(metadata={"grid": False})
+
+    mine = cl.simulate(TASKS, Weighted(np.full(40, 2.0)))
+    xr.testing.assert_allclose(mine, cl.simulate(TASKS, Anchor(2.0)))
+
+
+def test_a_parameter_may_not_take_the_name_of_a_dim():
+    @dataclass(frozen=True)
+    class Clashing(cl.Vanilla):
+        step: tuple
+
+    with pytest.raises(ValueError, match="'step' cannot span a grid"):
+        cl.simulate(TASKS, Clashing((1, 2)))
+
+
+def test_a_nonlinear_rule_runs():
+    clipped = Transformed(lambda gradient: np.clip(gradient, -0.05, 0.05))
+    assert cl.simulate(TASKS, clipped).error[0, 2, 1] < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("function", "kind", "message"),
+    [
+        (np.negative, ValueError, "diverges at every learning rate.*sign"),
+        (np.transpose, ValueError, r"shape of W, \(2, 40\), got \(40, 2\)"),
+        (lambda gradient: gradient * np.nan, ValueError, "returned NaN"),
+        (lambda gradient: None, TypeError, "must return a numpy array, got NoneType"),
+        (lambda gradient: 1e3 * gradient, ValueError, "largest stable rate"),
+        (lambda gradient: 1e3 * gradient**3, ValueError, "diverged on task 0"),
+    ],
+)
+def test_a_faulty_gradient_is_named(function, kind, message):
+    with pytest.raises(kind, match=message):
+        cl.simulate(TASKS, Transformed(function), steps=50)
+
+
+def test_a_rule_that_never_settles_says_so(monkeypatch):
+    monkeypatch.setattr(literal, "MAX_STEPS_TO_FIXED_POINT", 500)
+    with pytest.raises(ValueError, match=r"no fixed point on task 0 in 500 steps.*give steps"):
+        cl.simulate(TASKS, Transformed(np.sign))
+
+
+def test_the_fast_simulator_does_not_guess():
+    with pytest.raises(ValueError, match="only the library's methods"):
+        cl.simulate(TASKS, Anchor(1), simulator="fast")
