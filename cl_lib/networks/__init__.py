@@ -1,0 +1,22 @@
+"""Networks that learn two MNIST tasks in turn, in torch.
+
+>>> from cl_lib import networks
+>>> networks.load_mnist(full=False).train_images.shape
+(12000, 784)
+"""
+
+from cl_lib.networks.download import download_mnist
+from cl_lib.networks.mnist import load_mnist
+from cl_lib.networks.profiles import PROFILES, Profile
+from cl_lib.networks.tasks import LatentMNIST, partial_permutation
+from cl_lib.networks.training import train
+
+__all__ = [
+    "PROFILES",
+    "LatentMNIST",
+    "Profile",
+    "download_mnist",
+    "load_mnist",
+    "partial_permutation",
+    "train",
+]
