@@ -1,0 +1,109 @@
+"""The commands of the linear model."""
+
+import dataclasses
+import re
+from typing import Any
+
+import click
+
+import cl_lib as cl
+from cl_lib.cli import options, report
+from cl_lib.model.methods import BUILT_IN_METHODS
+
+METHODS: dict[str, Any] = {
+    re.sub(r"(?<=[a-z])(?=[A-Z])", "-", method.__name__).lower(): method
+    for method in BUILT_IN_METHODS
+}
+_DEFAULT = cl.TaskPair()
+
+similarity_and_method = options.Together(
+    options.grid_option("--rho-a", "Feature similarity, in [-1, 1].", str(_DEFAULT.rho_a)),
+    options.grid_option("--rho-b", "Readout similarity, in [-1, 1].", str(_DEFAULT.rho_b)),
+    click.option(
+        "--method",
+        type=click.Choice(list(METHODS)),
+        default="vanilla",
+        metavar="NAME",
+        help=f"The learning rule: {', '.join(METHODS)}.",
+    ),
+    options.grid_option("--alpha", "For gating: the fraction of inputs that are open, in (0, 1]."),
+    options.grid_option("--gamma", "For penalties: in (0, 1], smaller is stronger, 1 is none."),
+    click.option(
+        "--penalize-first/--no-penalize-first",
+        default=None,
+        help="Whether task 1 is penalised too.  [default: yes, except for fisher]",
+    ),
+)
+
+
+@click.command()
+@similarity_and_method
+@options.as_json
+def predict(rho_a: Any, rho_b: Any, as_json: bool, method: str, **parameters: Any) -> None:
+    """Transfer and retention by formula, for a wide linear network.
+
+    \b
+    Examples:
+      cl-lib predict --rho-a 1 --rho-b 0
+      cl-lib predict --rho-a 0,0.5,1 --method activity-gating --alpha 0.5
+    """
+    rule = _method(method, parameters)
+    result = cl.predict(cl.TaskPair(rho_a, rho_b), rule)
+    report.show(result, f"{rule} at rho_a={rho_a}, rho_b={rho_b}, in the wide limit", as_json)
+
+
+@click.command()
+@similarity_and_method
+@click.option("--n-x", default=_DEFAULT.n_x, help="The number of inputs.")
+@click.option("--n-s", default=_DEFAULT.n_s, help="The number of latent variables.")
+@click.option("--n-y", default=_DEFAULT.n_y, help="The number of outputs.")
+@click.option(
+    "--coupling",
+    type=click.Choice(["mix", "resample"]),
+    default=_DEFAULT.coupling,
+    help="How task 2 follows task 1: by mixing in fresh noise, or by redrawing some entries.",
+)
+@click.option("--n-seeds", default=10, help="The number of independent runs.")
+@options.seed
+@click.option("--steps", type=int, help="Gradient steps per task.  [default: to the fixed point]")
+@click.option("--lr", type=float, help="The learning rate.  [default: 0.1 n_s/n_x]")
+@click.option(
+    "--simulator",
+    type=click.Choice(["fast", "literal"]),
+    default="fast",
+    help="In closed form, or one step at a time.",
+)
+@options.curves
+@options.as_json
+def simulate(as_json: bool, method: str, **given: Any) -> None:
+    """Transfer and retention measured by training the linear network.
+
+    Prints means over the runs; a column that ends in _se is a standard error.
+
+    \b
+    Examples:
+      cl-lib simulate --rho-a 1 --rho-b 0 --n-seeds 1000
+      cl-lib simulate --method euclidean --gamma 0.2,0.5,1 --steps 500 --json
+    """
+    report.require_json_for_curves(given["curves"], as_json)
+    tasks = cl.TaskPair(
+        **{field.name: given.pop(field.name) for field in dataclasses.fields(_DEFAULT)}
+    )
+    rule = _method(method, {name: given.pop(name) for name in ("alpha", "gamma", "penalize_first")})
+    result = cl.simulate(tasks, rule, progress=True, **given)
+    runs = f"{given['n_seeds']} runs from seed {given['seed']}"
+    report.show(result, f"{rule} at rho_a={tasks.rho_a}, rho_b={tasks.rho_b}, {runs}", as_json)
+
+
+def _method(name: str, parameters: dict[str, Any]) -> cl.Method:
+    """Build a method from its options, refusing those that it lacks or would ignore."""
+    fields = {field.name: field for field in dataclasses.fields(METHODS[name])}
+    given = {key: value for key, value in parameters.items() if value is not None}
+    for key in given:
+        if key not in fields:
+            raise click.UsageError(f"--method {name} takes no --{key.replace('_', '-')}")
+    for key, field in fields.items():
+        if key not in given and field.default is dataclasses.MISSING:
+            raise click.UsageError(f"--method {name} needs --{key}")
+    method: cl.Method = METHODS[name](**given)
+    return method

@@ -1,0 +1,56 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def parse_numbers(text: str) -> float | list[float]:
+    """Read one number, or several with commas between them."""
+    try:
+        numbers = [float(part) for part in str(text).split(",")]
+    except ValueError:
+        raise ValueError(f"{text!r} is not a number, or numbers separated by commas") from None
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def grid_option(
+    name: str, description: str, default: str | None = None
+) -> Callable[[Command], Command]:
+    """Return an option that takes one number or a grid of them."""
+    return click.option(
+        name, type=parse_numbers, default=default, metavar="X[,X...]", help=description
+    )
+
+
+class Together:
+    """One decorator that adds several options, in the order given."""
+
+    def __init__(self, *options: Callable[[Any], Any]) -> None:
+        self._options = options
+
+    def __call__(self, command: Command) -> Command:
+        """Return the command with the options added."""
+        for option in reversed(self._options):
+            command = option(command)
+        return command
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, with every error.")
+seed = click.option("--seed", default=0, help="Fixes all randomness.")
+curves = click.option("--curves", is_flag=True, help="Add the learning curves to the JSON.")
+profile = click.option(
+    "--profile",
+    type=click.Choice(["quick", "laptop", "paper"]),
+    default="quick",
+    help="The size of MNIST work: quick uses the sample in the package, the others the full set.",
+)
+data = click.option(
+    "--data",
+    type=click.Path(file_okay=False, exists=True, path_type=Path),
+    help="The folder that holds the full MNIST set.  [default: CL_LIB_DATA, or the cache]",
+)

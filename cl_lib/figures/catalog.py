@@ -1,0 +1,80 @@
+"""Find a figure by its number, and write it to disk."""
+
+import importlib
+import os
+from pathlib import Path
+from types import ModuleType
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cl_lib.figures.request import Request
+from cl_lib.model import validation
+
+# Imported on demand, so that a figure of the linear model does not wait for torch.
+_MODULES = {
+    1: "similarity",
+    2: "vanilla",
+}
+NUMBERS = tuple(_MODULES)
+FORMATS = ("png", "pdf", "svg")
+
+
+def compute(
+    number: int, *, profile: str = "quick", data: str | os.PathLike[str] | None = None
+) -> pd.DataFrame:
+    """Return the numbers of one figure, a row for each plotted value.
+
+    `profile` and `data` choose the MNIST digits, as for `cl_lib.networks.train`. The
+    linear model always runs at the paper's sizes.
+
+    >>> table = compute(2).query("panel == 'B' and source == 'simulation'")
+    >>> len(table), int(table.n_seeds.max())
+    (30, 10)
+    """
+    table: pd.DataFrame = _module(number).compute(Request(profile, data))
+    return table
+
+
+def draw(number: int, table: pd.DataFrame | None = None) -> Figure:
+    """Draw one figure from its table, which is computed if it is not given.
+
+    >>> draw(2).axes[0].get_xlabel()
+    'Gradient step'
+    """
+    figure: Figure = _module(number).draw(compute(number) if table is None else table)
+    return figure
+
+
+def save(
+    number: int,
+    folder: str | os.PathLike[str],
+    *,
+    profile: str = "quick",
+    data: str | os.PathLike[str] | None = None,
+    image_format: str = "png",
+) -> tuple[Path, Path]:
+    """Write figure_N.png (or .pdf, .svg) and figure_N.csv into a folder; return both paths.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     [path.name for path in save(2, folder)]
+    ['figure_2.png', 'figure_2.csv']
+    """
+    _module(number)
+    validation.one_of("image_format", image_format, FORMATS)
+    folder = Path(folder).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    table = compute(number, profile=profile, data=data)
+    image, numbers = (folder / f"figure_{number}.{suffix}" for suffix in (image_format, "csv"))
+    draw(number, table).savefig(image)
+    table.to_csv(numbers, index=False, float_format="%.10g")
+    return image, numbers
+
+
+def _module(number: int) -> ModuleType:
+    if validation.whole_number("number", number, 0) not in _MODULES:
+        raise ValueError(
+            f"the library has no figure {number}; it has {', '.join(map(str, NUMBERS))}"
+        )
+    return importlib.import_module(f"{__package__}.{_MODULES[number]}")

@@ -1,0 +1,19 @@
+"""What a caller may choose about a figure."""
+
+import os
+from dataclasses import dataclass
+
+from cl_lib.model import validation
+
+PROFILE_NAMES = ("quick", "laptop", "paper")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The size of any network experiment in the figure, and where MNIST is."""
+
+    profile: str
+    data: str | os.PathLike[str] | None
+
+    def __post_init__(self) -> None:
+        validation.one_of("profile", self.profile, PROFILE_NAMES)

@@ -1,0 +1,112 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import cl_lib as cl
+from cl_lib import figures
+from cl_lib.cli import command, main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CL_LIB_DATA", str(tmp_path))
+
+    def run(line, status=0):
+        assert main(shlex.split(line)) == status
+        out, err = capsys.readouterr()
+        return out + err if status else out
+
+    return run
+
+
+def test_predict_prints_a_row_per_grid_point(run):
+    rows = [line.split() for line in run("predict --rho-a 0,1 --rho-b -0.5").splitlines()[1:]]
+    assert rows == [
+        ["rho_a", "transfer", "retention"],
+        ["0", "0.0000", "1.0000"],
+        ["1", "-2.0000", "-2.0000"],
+    ]
+
+
+def test_simulate_passes_on_every_option(run):
+    report = json.loads(
+        run(
+            "simulate --rho-a 0.5 --rho-b 0.9 --n-x 40 --n-s 3 --n-y 2 --coupling resample "
+            "--method diagonal-fisher --gamma 0.5,1 --no-penalize-first --n-seeds 4 --seed 7 "
+            "--steps 6 --lr 0.01 --simulator literal --curves --json"
+        )
+    )
+    tasks, method = cl.TaskPair(0.5, 0.9, 40, 3, 2, "resample"), cl.DiagonalFisher([0.5, 1], False)
+    expected = cl.simulate(tasks, method, 4, 7, 6, 0.01, True, simulator="literal")
+    assert report["settings"]["call"] == expected.attrs["call"]
+    first, runs = report["results"][0], expected.sel(gamma=0.5)
+    np.testing.assert_allclose(first["curve"], runs.curve.mean("seed"))
+    assert first["transfer_se"] == pytest.approx(float(runs.transfer.std(ddof=1)) / 2)
+
+
+def test_one_run_has_no_standard_error(run):
+    assert "_se" not in run("simulate --n-seeds 1").splitlines()[1]
+
+
+def test_train_shows_negative_transfer(run):
+    report = json.loads(run("train --profile quick --rho-a 1 --rho-b 0 --n-seeds 1 --json"))
+    assert report["settings"]["profile"] == "quick"
+    assert report["results"][0]["transfer"] < 0
+
+
+def test_figure_writes_an_image_and_its_numbers(run, tmp_path):
+    paths = json.loads(run("figure 2 --out here --format pdf --json"))
+    assert (tmp_path / paths["image"]).read_bytes().startswith(b"%PDF")
+    assert (tmp_path / paths["csv"]).read_text().startswith("panel,")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("predict --rho-a 2", "rho_a must be in [-1, 1], got 2"),
+        ("predict --rho-a nan", "rho_a"),
+        ("predict --rho-a high", "'high' is not a number"),
+        ("predict --method ewc", "diagonal-fisher"),
+        ("predict --method fisher", "needs --gamma"),
+        ("predict --alpha 0.5", "vanilla takes no --alpha"),
+        ("predict --colour", "--colour"),
+        ("simulate --lr 1", "largest stable rate"),
+        ("simulate --n-x 0", "n_x"),
+        ("simulate --steps 5 --curves", "--curves needs --json"),
+        ("figure 99", "no figure 99"),
+        ("figure", "NUMBER"),
+        ("train --device abacus", "device must be"),
+        ("train --profile laptop", "cl-lib data"),
+        ("train --data nowhere", "nowhere"),
+        ("data --offline", "train-images-idx3-ubyte"),
+        ("forget", "No such command"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, line, cause):
+    [message] = run(line, status=2).splitlines()
+    assert message.startswith("cl-lib: error: ")
+    assert cause in message
+
+
+@pytest.mark.parametrize("name", command.commands)
+def test_help_explains_every_option(run, name):
+    assert f"cl-lib {name}" in run(f"{name} --help").split("Example")[1]
+    assert all(p.help for p in command.commands[name].params if p.param_type_name == "option")
+
+
+def test_help_lists_every_figure(run):
+    listed = re.findall(r"^ +(\d+)  ", run("figure --help"), re.MULTILINE)
+    assert tuple(map(int, listed)) == figures.NUMBERS
+
+
+def test_python_dash_m_is_the_command():
+    done = subprocess.run(
+        [sys.executable, "-m", "cl_lib", "predict", "--rho-a=7"], capture_output=True
+    )
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
