@@ -5,6 +5,7 @@ Trace(B1*B1.T)
 """
 
 from cl_lib.symbolic.algebra import solve_for, squared_norm
+from cl_lib.symbolic.display import evaluate, show
 from cl_lib.symbolic.symbols import A1, A2, B1, B2, N_s, N_x, N_y, rho_a, rho_b
 
 __all__ = [
@@ -15,8 +16,10 @@ __all__ = [
     "N_s",
     "N_x",
     "N_y",
+    "evaluate",
     "rho_a",
     "rho_b",
+    "show",
     "solve_for",
     "squared_norm",
 ]

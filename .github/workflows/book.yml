@@ -1,0 +1,49 @@
+name: Test and publish the book
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  schedule:
+    - cron: "17 4 * * 1"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    env:
+      # The runner has no GPU, and the CUDA build of torch takes several GB.
+      UV_TORCH_BACKEND: cpu
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ github.event_name == 'schedule' && '3.13' || '3.11' }}
+      - name: Lint, test and build, with the pinned versions
+        if: github.event_name != 'schedule'
+        run: .ci/run
+      - name: Lint, test and build, with the newest versions
+        if: github.event_name == 'schedule'
+        run: .ci/run CONSTRAINTS=
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: _build/html
+
+  publish:
+    if: github.ref == 'refs/heads/main' && github.event_name != 'schedule'
+    needs: check
+    runs-on: ubuntu-latest
+    concurrency: pages
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deployment.outputs.page_url }}
+    steps:
+      - id: deployment
+        uses: actions/deploy-pages@v4

@@ -1,0 +1,61 @@
+# `make book` and `make test` set up .venv by themselves. `make help` lists the rest.
+
+PYTHON ?= python3
+# Set it to nothing for the newest versions that pyproject.toml allows.
+CONSTRAINTS ?= constraints.txt
+# Set it to nothing to use the active environment (conda's, say) and install nothing.
+VENV ?= .venv
+
+BIN := $(if $(VENV),$(VENV)/bin/)
+INSTALLED := $(if $(VENV),$(VENV)/.installed)
+# uv does not read pip's settings.
+FIND_LINKS := $(addprefix --find-links ,$(PIP_FIND_LINKS))
+
+# Run the chapters on this environment's kernel, even if the user has another "python3".
+export JUPYTER_PREFER_ENV_PATH := 1
+
+.PHONY: help setup book test lint benchmark check-install check-conda constraints clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "%-15s %s\n", $$1, $$2}' Makefile
+
+setup: $(INSTALLED) ## Install everything into .venv
+
+ifneq ($(VENV),)
+$(INSTALLED): pyproject.toml $(CONSTRAINTS)
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed; name one with PYTHON=python3.11")'
+	test -x $(BIN)uv || { $(PYTHON) -m venv $(VENV) && $(BIN)python -m pip install --quiet uv; }
+	$(BIN)uv pip install --quiet --compile-bytecode --python $(BIN)python $(FIND_LINKS) \
+		$(addprefix --constraint ,$(CONSTRAINTS)) --editable '.[book,test]'
+	touch $@
+endif
+
+book: $(INSTALLED) ## Execute every chapter and build the HTML
+	$(BIN)jupyter-book build . --all --warningiserror --nitpick --keep-going
+	@echo "The book is at $(CURDIR)/_build/html/index.html"
+
+test: $(INSTALLED) ## Run the tests, the docstrings' examples, and every chapter under nbval
+	$(BIN)pytest
+
+lint: $(INSTALLED) ## Run ruff, mypy and import-linter
+	$(BIN)ruff check .
+	$(BIN)ruff format --check .
+	$(BIN)mypy
+	$(BIN)lint-imports
+
+benchmark: $(INSTALLED) ## Time the simulators; run it on an idle machine
+	$(BIN)python benchmarks/linear.py
+
+check-install: $(INSTALLED) ## Install from a wheel and from git, and run outside the checkout
+	bash scripts/check_install.sh $(BIN)uv $(FIND_LINKS) $(addprefix --constraint ,$(CONSTRAINTS))
+
+check-conda: ## Create environment.yml's environment with micromamba; test and build in it
+	bash scripts/check_conda.sh
+
+constraints: $(INSTALLED) ## Pin the versions that are now installed
+	{ head -n 1 constraints.txt; $(BIN)uv pip freeze --python $(BIN)python --exclude-editable \
+		| grep -v -E '^(pip|uv)==' | sed 's/+.*//'; } > constraints.new
+	mv constraints.new constraints.txt
+
+clean: ## Remove the built book
+	rm -rf _build

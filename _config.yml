@@ -1,0 +1,32 @@
+title: Why Neural Networks Forget
+author: the cl_lib contributors
+copyright: "2026"
+
+only_build_toc_files: true
+exclude_patterns: [".*", _build]
+
+execute:
+  # A cache would let a broken library build green.
+  execute_notebooks: force
+  timeout: 600
+
+parse:
+  myst_enable_extensions: [amsmath, colon_fence, dollarmath]
+
+html:
+  use_repository_button: false
+
+sphinx:
+  extra_extensions:
+    - sphinx_exercise
+    - sphinx-mathjax-offline
+  config:
+    nb_execution_raise_on_error: true
+    nb_execution_show_tb: true
+    nb_merge_streams: true
+    html_static_path: [book/_static]
+    html_css_files: [book.css]
+    html_theme_options:
+      navbar_persistent: []
+      use_download_button: true
+      home_page_in_toc: true

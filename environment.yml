@@ -1,0 +1,32 @@
+# conda env create -f environment.yml && conda activate cl-lib && make book VENV=
+# tests/test_project.py keeps this list in step with pyproject.toml.
+name: cl-lib
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.14
+  - pip
+  - click>=8.1
+  - matplotlib-base>=3.8
+  - numpy>=2.0
+  - pandas>=2.2
+  - pooch>=1.8
+  - scipy>=1.13
+  - sympy>=1.13
+  - pytorch-cpu>=2.4
+  - tqdm>=4.66
+  - xarray>=2024.6
+  - jupyter-book>=1.0.4,<2
+  - hypothesis>=6.100
+  - jupytext>=1.16
+  - mypy>=1.10
+  - nbval>=0.11
+  - pytest>=8.0
+  - pyyaml>=6.0
+  - ruff>=0.6
+  - pip:
+      - import-linter>=2.0
+      - sphinx-exercise>=1.0
+      - sphinx-mathjax-offline>=0.0.2
+      - --editable .

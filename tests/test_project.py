@@ -1,0 +1,85 @@
+"""What the repository says about itself is true."""
+
+import importlib
+import inspect
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import jupytext
+import pytest
+import yaml
+from packaging.requirements import Requirement
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted((ROOT / "book").rglob("*.md"))
+CONDA_NAMES = {"matplotlib-base": "matplotlib", "pytorch-cpu": "torch"}
+PUBLIC_MODULES = ["", ".checks", ".figures", ".networks", ".style", ".symbolic"]
+
+
+def read(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def requirements():
+    project = tomllib.loads(read("pyproject.toml"))["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    return {(r := Requirement(line)).name: r.specifier for group in groups for line in group}
+
+
+def test_conda_and_pip_list_the_same_dependencies():
+    *conda, pip = yaml.safe_load(read("environment.yml"))["dependencies"]
+    listed = [Requirement(line) for line in [*conda, *pip["pip"]] if not line.startswith("-")]
+    by_name = {CONDA_NAMES.get(r.name, r.name): r.specifier for r in listed}
+    del by_name["python"], by_name["pip"]
+    assert by_name == requirements()
+
+
+def test_every_dependency_is_pinned_within_its_range():
+    pins = dict(re.findall(r"^([\w.-]+)==(\S+)$", read("constraints.txt"), re.MULTILINE))
+    for name, allowed in requirements().items():
+        assert pins[name] in allowed
+
+
+def test_the_readmes_example_prints_what_it_says(capsys):
+    code, printed = re.search(
+        r"```python\n(.*?)```\s+```text\n(.*?)```", read("README.md"), re.S
+    ).groups()
+    exec(code, {})
+    assert capsys.readouterr().out == printed
+
+
+@pytest.mark.parametrize("name", ["README.md", "CONTRIBUTING.md"])
+def test_local_links_lead_somewhere(name):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", read(name))
+    assert targets
+    assert [target for target in targets if not (ROOT / target).exists()] == []
+
+
+def test_importing_the_library_or_the_command_loads_nothing_heavy():
+    code = "import sys, cl_lib.cli; print({'torch', 'sympy', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("suffix", PUBLIC_MODULES)
+def test_every_public_function_and_class_has_an_example(suffix):
+    module = importlib.import_module(f"cl_lib{suffix}")
+    public = [getattr(module, name) for name in module.__all__]
+    documented = [item for item in public if inspect.isfunction(item) or inspect.isclass(item)]
+    assert [item for item in documented if ">>>" not in item.__doc__] == []
+
+
+def test_every_page_is_in_the_table_of_contents():
+    listed = re.findall(r"(?:root|file): (\S+)", read("_toc.yml"))
+    assert sorted(ROOT / f"{name}.md" for name in listed) == PAGES
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "{code-cell}" in read(page)], ids=lambda page: page.stem
+)
+def test_no_cell_escapes_execution_and_every_notebook_asserts(page):
+    cells = [cell.source for cell in jupytext.read(page).cells if cell.cell_type == "code"]
+    assert len(cells) == read(page).count("{code-cell}")
+    assert any("assert" in cell for cell in cells)
