@@ -17,10 +17,21 @@ html:
   use_repository_button: false
 
 sphinx:
-  extra_extensions:
-    - sphinx_exercise
-    - sphinx-mathjax-offline
   config:
+    # Jupyter Book's own list, less thebe and comments, whose scripts name other hosts.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx-mathjax-offline
+      - sphinx.ext.intersphinx
+      - sphinx_book_theme
+      - sphinx_copybutton
+      - sphinx_design
+      - sphinx_exercise
+      - sphinx_external_toc
+      - sphinx_togglebutton
+    html_context:
+      default_mode: auto
     nb_execution_raise_on_error: true
     nb_execution_show_tb: true
     nb_merge_streams: true

@@ -23,6 +23,11 @@ def read(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
+each_notebook = pytest.mark.parametrize(
+    "page", [page for page in PAGES if "{code-cell}" in read(page)], ids=lambda page: page.stem
+)
+
+
 def requirements():
     project = tomllib.loads(read("pyproject.toml"))["project"]
     groups = [project["dependencies"], *project["optional-dependencies"].values()]
@@ -76,10 +81,21 @@ def test_every_page_is_in_the_table_of_contents():
     assert sorted(ROOT / f"{name}.md" for name in listed) == PAGES
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "{code-cell}" in read(page)], ids=lambda page: page.stem
-)
+@each_notebook
 def test_no_cell_escapes_execution_and_every_notebook_asserts(page):
     cells = [cell.source for cell in jupytext.read(page).cells if cell.cell_type == "code"]
     assert len(cells) == read(page).count("{code-cell}")
     assert any("assert" in cell for cell in cells)
+
+
+@each_notebook
+def test_the_cells_pass_ruff_and_fit_the_page(page):
+    notebook = jupytext.writes(jupytext.read(page), "ipynb")
+    options = "check --isolated --select E,F,B --ignore B018,B905 --stdin-filename page.ipynb"
+    done = subprocess.run(
+        [sys.executable, "-m", "ruff", *options.split()],
+        input=notebook,
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert done.returncode == 0, done.stdout

@@ -4,8 +4,6 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import pooch
-
 from cl_lib.networks import mnist
 
 MIRRORS = (
@@ -54,6 +52,8 @@ def download_mnist(
 
 
 def _fetch(file: mnist.IdxFile, path: Path, mirrors: Sequence[str], progress: bool) -> None:
+    import pooch  # Late, because in a notebook importing it prints a warning about widgets.
+
     path.parent.mkdir(parents=True, exist_ok=True)
     failures = []
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pooch
 from numpy.typing import NDArray
 
 from cl_lib.model import validation
@@ -105,6 +104,8 @@ def load_mnist(folder: Folder | None = None, *, full: bool = True) -> Digits:
 
 def cache_folder() -> Path:
     """Return the folder that `cl-lib data` fills."""
+    import pooch  # Late, because in a notebook importing it prints a warning about widgets.
+
     return Path(pooch.os_cache("cl_lib")) / "mnist"
 
 
