@@ -18,13 +18,14 @@ html:
 
 sphinx:
   config:
-    # Jupyter Book's own list, less thebe and comments, whose scripts name other hosts.
+    # Jupyter Book's own list, less thebe, whose script names another host.
     extensions:
       - jupyter_book
       - myst_nb
       - sphinx-mathjax-offline
       - sphinx.ext.intersphinx
       - sphinx_book_theme
+      - sphinx_comments
       - sphinx_copybutton
       - sphinx_design
       - sphinx_exercise
