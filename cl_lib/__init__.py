@@ -20,6 +20,7 @@ from cl_lib.model.methods import (
     Fisher,
     Method,
     PlasticityGating,
+    SoftThreshold,
     Stage,
     Vanilla,
 )
@@ -35,6 +36,7 @@ __all__ = [
     "GivenTasks",
     "Method",
     "PlasticityGating",
+    "SoftThreshold",
     "Stage",
     "TaskPair",
     "Vanilla",

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 __all__ = ["assert_exceeds", "assert_matches", "standard_error"]
 
@@ -80,6 +81,21 @@ def exceeds(samples: xr.DataArray, bound: Target = 0.0) -> Check:
     return Check(passed, f"{verdict}: margin {least:.2g}, needed {needed:.2g} ({where}).")
 
 
+def equals(values: ArrayLike, expected: ArrayLike, tolerance: float = ROUNDING) -> Check:
+    """Check numbers that are not random against their expected values."""
+    gap = float(np.max(np.abs(np.asarray(values, float) - np.asarray(expected, float))))
+    verdict = "Agrees" if gap <= tolerance else "Disagrees"
+    return Check(gap <= tolerance, f"{verdict}: gap {gap:.2g}, tolerance {tolerance:.2g}.")
+
+
+def positive(values: ArrayLike) -> Check:
+    """Check that numbers that are not random are all above zero."""
+    least = float(np.min(np.asarray(values, float)))
+    return Check(
+        least > 0, f"{'Positive' if least > 0 else 'Not positive'}: the least is {least:.2g}."
+    )
+
+
 def _tightest(
     small: xr.DataArray, large: xr.DataArray, samples: xr.DataArray
 ) -> tuple[float, float, str]:
@@ -89,9 +105,9 @@ def _tightest(
     index = np.unravel_index(ratio.values.argmax(), ratio.shape)
     where = f"{samples.sizes['seed']} seeds"
     if ratio.ndim:
-        place = ", ".join(
-            f"{dim}={ratio[dim].values[i]}" for dim, i in zip(ratio.dims, index, strict=True)
-        )
+        values = (np.asarray(ratio[dim])[i] for dim, i in zip(ratio.dims, index, strict=True))
+        labels = (f"{value:.4g}" if isinstance(value, float) else value for value in values)
+        place = ", ".join(map("{}={}".format, ratio.dims, labels))
         where += f"; the tightest of {ratio.size} points, at {place}"
     return float(small[index]), float(large[index]), where
 

@@ -17,6 +17,8 @@ METHODS = [
     ),
 ]
 each_method = pytest.mark.parametrize("method", METHODS, ids=repr)
+# The soft threshold has no formula and no compressed form, so fewer tests take it.
+each_rule = pytest.mark.parametrize("method", [*METHODS, cl.SoftThreshold(0.6)], ids=repr)
 each_simulator = pytest.mark.parametrize("simulator", ["fast", "literal"])
 
 

@@ -26,7 +26,7 @@ def can_compress(tasks: Tasks, method: methods.Method) -> bool:
     return (
         isinstance(tasks, TaskPair)
         and tasks.coupling == "mix"
-        and not isinstance(method, methods.DiagonalFisher)
+        and not isinstance(method, methods.DiagonalFisher | methods.SoftThreshold)
     )
 
 

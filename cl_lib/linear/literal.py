@@ -5,18 +5,15 @@ Read `run` and `descend` beside the equations. The gradients are in `cl_lib.mode
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
 from cl_lib.linear import stability
 from cl_lib.linear.draws import Draw
 from cl_lib.linear.schedule import Schedule
-from cl_lib.model.arrays import Array
+from cl_lib.model.arrays import Array, read_only
 from cl_lib.model.methods import Method, Stage
-
-MAX_STEPS_TO_FIXED_POINT = 100_000
-# At the fixed point, a step is this small a fraction of the weights: some 500 roundings.
-SETTLED = 1e-13
 
 
 def run(draw: Draw, method: Method, schedule: Schedule, curves: bool) -> tuple[Array, Array | None]:
@@ -24,10 +21,11 @@ def run(draw: Draw, method: Method, schedule: Schedule, curves: bool) -> tuple[A
 
     The draw holds a single run.
     """
-    [inputs], [readouts] = draw.inputs(method), draw.readouts
+    [features], [readouts], [gates] = draw.features, draw.readouts, draw.gates
+    scorers = list(map(method._error_on, features, readouts, gates))
 
     def errors(W: Array) -> list[float]:
-        return [np.sum((B - W @ A) ** 2) / len(B) for A, B in zip(inputs, readouts, strict=True)]
+        return [error_on_task(W) for error_on_task in scorers]
 
     [W] = draw.initial_weights()
     error, curve = [errors(W)], [errors(W)]
@@ -43,20 +41,15 @@ def run(draw: Draw, method: Method, schedule: Schedule, curves: bool) -> tuple[A
 def descend(method: Method, stage: Stage, schedule: Schedule) -> Iterator[Array]:
     """Yield the weights after each gradient step on one task."""
     lr = stability.checked_rate(method, stage, schedule)
-    to_fixed_point = schedule.steps is None
+    monitor = stability.Monitor(method, stage, lr)
     W = stage.W_old
-    for _ in range(MAX_STEPS_TO_FIXED_POINT if schedule.steps is None else schedule.steps):
+    for _ in count() if schedule.steps is None else range(schedule.steps):
         step = lr * method.gradient(W, stage)
-        W = W - step
-        stability.check_finite(W, method, stage, lr)
+        W = read_only(W - step)
+        monitor.record(step)
         yield W
-        if to_fixed_point and _size(step) <= SETTLED * max(_size(W), _size(stage.W_old)):
+        if schedule.steps is None and monitor.has_settled(W):
             return
-    if to_fixed_point:
-        raise ValueError(
-            f"{type(method).__name__} reached no fixed point on task {stage.index} in "
-            f"{MAX_STEPS_TO_FIXED_POINT:,} steps at lr={lr:.4g}; give steps to stop earlier"
-        )
 
 
 def learn(draw: Draw, task: int, W: Array, method: Method, schedule: Schedule) -> Array:
@@ -73,13 +66,9 @@ def stable_rate(draw: Draw, task: int, method: Method) -> float:
 def _stage(draw: Draw, task: int, W: Array) -> Stage:
     return Stage(
         index=task,
-        A=draw.features[0, task],
-        B=draw.readouts[0, task],
-        W_old=W,
-        A_old=tuple(A[0] for A in draw.earlier_features(task)),
-        gate=draw.gates[0, task],
+        A=read_only(draw.features[0, task]),
+        B=read_only(draw.readouts[0, task]),
+        W_old=read_only(W),
+        A_old=tuple(read_only(A[0]) for A in draw.earlier_features(task)),
+        gate=read_only(draw.gates[0, task]),
     )
-
-
-def _size(matrix: Array) -> float:
-    return float(np.abs(matrix).max())

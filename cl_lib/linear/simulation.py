@@ -12,11 +12,12 @@ import numpy as np
 import xarray as xr
 from tqdm import tqdm
 
-from cl_lib.linear import compressed, draws, fast, literal
+from cl_lib.linear import compressed, draws, fast, literal, soft
 from cl_lib.linear.schedule import MAX_STEPS, Schedule, UnstableRateError
 from cl_lib.model import results, validation
+from cl_lib.model.arrays import Array
 from cl_lib.model.grid import at_point, grid_of, points, shape_of
-from cl_lib.model.methods import BUILT_IN_METHODS, Method, Penalty
+from cl_lib.model.methods import BUILT_IN_METHODS, Method, Penalty, SoftThreshold
 from cl_lib.model.streams import Streams
 from cl_lib.model.tasks import TaskPair, Tasks, check_matrix_size
 
@@ -80,7 +81,10 @@ def simulate(
     error = results.allocate(n_points, n_seeds, n_tasks + 1, n_tasks)
     n_steps = n_tasks * (schedule.steps or 0) + 1
     curve = results.allocate(n_points, n_seeds, n_steps, n_tasks) if curves else None
-    job = _Job(tasks, method, n_seeds, seed, literal if simulator_name == "literal" else fast)
+    closed_form = soft if isinstance(method, SoftThreshold) else fast
+    job = _Job(
+        tasks, method, n_seeds, seed, literal if simulator_name == "literal" else closed_form
+    )
 
     bar = tqdm(total=n_points * n_seeds, unit="run", delay=1, disable=not progress, leave=False)
     # Overflow is reported below, with its cause.
@@ -135,7 +139,7 @@ class _Job:
         for index, point in enumerate(points(grid_of(self.tasks, self.method))):
             tasks, method = at_point(self.tasks, point), at_point(self.method, point)
             streams = Streams(self.seed)
-            learn = partial(self.simulator.learn, method=method, schedule=schedule)
+            learn = partial(self._learn, method=method, schedule=schedule)
             if not draws.is_random(tasks, method):
                 yield (index, slice(None)), method, sample(tasks, method, streams, 1, learn)
                 continue
@@ -152,6 +156,11 @@ class _Job:
             for task in range(self.tasks.n_tasks)
         )
 
+    def _learn(
+        self, draw: draws.Draw, task: int, W: Array, method: Method, schedule: Schedule
+    ) -> Array:
+        return self.simulator.learn(draw, task, W, method, schedule)
+
     def _batch_size(self, compress: bool) -> int:
         """Return the number of runs in a batch, refusing sizes at which one run is too large."""
         tasks = self.tasks
@@ -162,16 +171,22 @@ class _Job:
             check_matrix_size(f"{name} * n_s", rows * tasks.n_s, advice)
             check_matrix_size("n_y * n_s", tasks.n_y * tasks.n_s)
         check_matrix_size(f"{name} * n_y", rows * tasks.n_y)
-        if self.simulator is literal:
+        if isinstance(self.method, SoftThreshold):
+            entries = tasks.n_tasks * tasks.n_x**2
+            check_matrix_size(
+                "n_tasks * n_x²", entries, ", as SoftThreshold needs", _MAX_COVARIANCES
+            )
+        if self.simulator is not fast:
             return 1
         numbers = tasks.n_tasks * (rows + tasks.n_y) * tasks.n_s + rows * tasks.n_y
         return max(1, _NUMBERS_PER_BATCH // numbers)
 
 
 _ADVICE_ON_EXPLICIT_MATRICES = (
-    "; DiagonalFisher, coupling='resample' and the literal simulator draw every entry, "
-    "and all else runs at any n_x"
+    "; SoftThreshold, DiagonalFisher, coupling='resample' and the literal simulator draw "
+    "every entry, and all else runs at any n_x"
 )
+_MAX_COVARIANCES = 50_000_000
 # Stronger penalties than this drown the task in rounding error.
 _MIN_GAMMA = 1e-12
 

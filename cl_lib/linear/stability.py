@@ -1,4 +1,4 @@
-"""The largest stable learning rate of any method, found from its gradient alone."""
+"""Whether a method diverges or settles, judged from its gradient alone."""
 
 import math
 
@@ -6,38 +6,45 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigs
 
 from cl_lib.linear.schedule import Schedule, UnstableRateError
-from cl_lib.model.arrays import Array
-from cl_lib.model.methods import Method, Stage
+from cl_lib.model.arrays import Array, read_only
+from cl_lib.model.methods import BUILT_IN_METHODS, Method, Stage
 
 # Below this many weights the whole Jacobian is cheaper than Arnoldi's method.
 _FEW_WEIGHTS = 32
-# Errors are squares, so weights beyond this have overflowed or are about to.
-_RUNAWAY = 1e100
+# So far from the start, a bounded term such as the sign in an L1 penalty is lost to rounding.
+_FAR = 1e14
+# Stable descent on a quadratic never lengthens its steps at all.
+_RUNAWAY = 10_000
+# At the fixed point, a step is this small a fraction of the weights: some 500 roundings.
+_SETTLED = 1e-13
+# The search for it ends after so many steps, or so many that are no shorter than before.
+_MAX_STEPS, _PATIENCE = 100_000, 2000
 
 
 def checked_rate(method: Method, stage: Stage, schedule: Schedule) -> float:
     """Return the learning rate for one task, having made sure that it does not diverge."""
     limit = stable_rate(method, stage)
     if not schedule.lr_is_binding and limit < math.inf:
-        return limit / 2
+        # The library's fixed points do not depend on the rate, so take the quickest.
+        return limit / 2 if type(method) in BUILT_IN_METHODS else min(schedule.lr, limit / 2)
     if schedule.lr >= limit:
         raise UnstableRateError(limit)
     return schedule.lr
 
 
 def stable_rate(method: Method, stage: Stage) -> float:
-    """Return 2 / (largest curvature), or infinity if the gradient is not linear in W.
+    """Return 2 / (largest curvature), or infinity if the gradient is not linear far away.
 
     A step multiplies a deviation along an eigenvector of the gradient's Jacobian by
     1 - lr * eigenvalue, which must be smaller than 1 in size.
     """
     shape, size = stage.W_old.shape, stage.W_old.size
     at_start = _checked_gradient(method, stage.W_old, stage)
-    # A long stride keeps the difference of two gradients well above their rounding.
-    stride = 1 + np.abs(stage.W_old).max() + np.abs(stage.B).max() / (np.abs(stage.A).max() or 1)
+    natural = np.abs(stage.B).max() / (np.abs(stage.A).max() or 1)
+    stride = _FAR * (1 + np.abs(stage.W_old).max() + natural)
 
     def jacobian(direction: Array) -> Array:
-        moved = stage.W_old + stride * direction.reshape(shape)
+        moved = read_only(stage.W_old + stride * direction.reshape(shape))
         return (method.gradient(moved, stage) - at_start).ravel() / stride
 
     probe = np.random.default_rng(0).standard_normal(size)
@@ -60,13 +67,38 @@ def stable_rate(method: Method, stage: Stage) -> float:
     return float(2 * largest.real / abs(largest) ** 2)
 
 
-def check_finite(W: Array, method: Method, stage: Stage, lr: float) -> None:
-    """Refuse weights that have run away, which `stable_rate` cannot foresee for every rule."""
-    if not np.abs(W).max() < _RUNAWAY:
-        raise ValueError(
-            f"{type(method).__name__} diverged on task {stage.index} at lr={lr:.4g}: the "
-            "weights ran away or became NaN; lower lr, or check the gradient"
-        )
+class Monitor:
+    """Watches the steps on one task, for what `stable_rate` cannot foresee in every rule."""
+
+    def __init__(self, method: Method, stage: Stage, lr: float) -> None:
+        self._name, self._where = type(method).__name__, f"on task {stage.index} at lr={lr:.4g}"
+        self._start = float(np.linalg.norm(stage.W_old))
+        self._count = self._count_at_shortest = 0
+        self._first = self._last = self._shortest = math.inf
+
+    def record(self, step: Array) -> None:
+        """Take note of a step, and refuse one that has run away."""
+        self._count, self._last = self._count + 1, float(np.linalg.norm(step))
+        if self._count == 1:
+            self._first = self._last + _SETTLED * self._start
+        if not self._last <= _RUNAWAY * self._first:
+            raise ValueError(
+                f"{self._name} diverged {self._where}: its steps grew {_RUNAWAY:,}-fold or "
+                "became NaN; lower lr, or check the gradient"
+            )
+        if self._last < self._shortest:
+            self._shortest, self._count_at_shortest = self._last, self._count
+
+    def has_settled(self, W: Array) -> bool:
+        """Tell whether W is the fixed point, and give up if none is coming."""
+        if self._last <= _SETTLED * max(float(np.linalg.norm(W)), self._start):
+            return True
+        if self._count >= min(_MAX_STEPS, self._count_at_shortest + _PATIENCE):
+            raise ValueError(
+                f"{self._name} reached no fixed point {self._where} in {self._count:,} steps; "
+                "give steps to stop earlier, or another lr"
+            )
+        return False
 
 
 def _checked_gradient(method: Method, W: Array, stage: Stage) -> Array:

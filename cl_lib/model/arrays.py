@@ -1,4 +1,4 @@
-"""The array type of the linear model, and its one measure of error."""
+"""The array type of the linear model, and two small tools for it."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,3 +9,10 @@ Array = NDArray[np.float64]
 def mean_squared(residual: Array) -> Array:
     """Return ||B - W A||² / N_y from the residual B - W A, over any leading axes."""
     return np.einsum("...ij,...ij->...", residual, residual) / residual.shape[-2]
+
+
+def read_only(array: Array) -> Array:
+    """Return a view that a user's method cannot change by accident."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,13 +1,12 @@
 """Parameters given as sequences, and the grid of settings that they span."""
 
-import copy
 import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from cl_lib.model.validation import is_sequence, store
+from cl_lib.model.validation import is_sequence
 
 Grid = Mapping[str, tuple[float, ...]]
 Settings = TypeVar("Settings")
@@ -16,9 +15,10 @@ _RESULT_NAMES = ("seed", "stage", "task", "step", "error", "curve", "transfer", 
 
 
 def parameters(settings: object) -> dict[str, Any]:
-    """Return the fields of a dataclass, and nothing for any other object."""
+    """Return the fields of a dataclass, or the public attributes of any other object."""
     if not dataclasses.is_dataclass(settings):
-        return {}
+        attributes = getattr(settings, "__dict__", {})
+        return {name: value for name, value in attributes.items() if not name.startswith("_")}
     return {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
 
 
@@ -29,9 +29,7 @@ def _axes(settings: object) -> Iterator[tuple[str, tuple[float, ...]]]:
         values = getattr(settings, field.name)
         if not (field.init and field.metadata.get("grid", True) and is_sequence(values)):
             continue
-        if len(values) == 0:
-            raise ValueError(f"{field.name} must hold at least one value, got {values!r}")
-        if all(isinstance(value, Real) for value in values):
+        if len(values) and all(isinstance(value, Real) for value in values):
             yield field.name, tuple(values)
 
 
@@ -60,7 +58,6 @@ def points(grid: Grid) -> Iterator[dict[str, float]]:
 
 
 def at_point(settings: Settings, point: Mapping[str, float]) -> Settings:
-    """Return a copy of `settings` with each of its sequences replaced by the point's value."""
-    chosen = copy.copy(settings)
-    store(chosen, **{name: point[name] for name, _ in _axes(settings)})
-    return chosen
+    """Return `settings` with each of its sequences replaced by the point's value."""
+    chosen = {name: point[name] for name, _ in _axes(settings)}
+    return dataclasses.replace(cast(Any, settings), **chosen) if chosen else settings

@@ -1,13 +1,17 @@
 """The learning rules. Each is defined by its gradient: one step is W -= lr * gradient."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import cast
 
 import numpy as np
+from scipy.special import erfcinv
 
 from cl_lib.model import validation
 from cl_lib.model.arrays import Array
+from cl_lib.model.grid import parameters
+from cl_lib.model.thresholded import Moments, moments
 from cl_lib.model.validation import Parameter
 
 
@@ -36,6 +40,8 @@ class Stage:
     W_old: Array
     A_old: tuple[Array, ...]
     gate: Array
+    # The soft threshold's moments cost far more than a step, so a stage keeps them.
+    _moments: dict[float, Moments] = field(default_factory=dict, init=False, repr=False)
 
 
 class Method(ABC):
@@ -60,9 +66,18 @@ class Method(ABC):
     def gradient(self, W: Array, stage: Stage) -> Array:
         """Return the gradient at W, with the shape of W.
 
-        It must depend on its arguments alone: the simulator also calls it off the path
+        It must depend on its arguments alone, which are read-only:
+        the simulator also calls it off the path
         of training, to find the largest stable learning rate.
         """
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={value!r}" for name, value in parameters(self).items())
+        return f"{type(self).__name__}({values})"
+
+    def _error_on(self, A: Array, B: Array, gate: Array) -> Callable[[Array], float]:
+        """Return a task's error as a function of the weights."""
+        return lambda W: np.sum((B - W @ A) ** 2) / len(B)
 
 
 @dataclass(frozen=True)
@@ -84,14 +99,19 @@ def _task_gradient(W: Array, A: Array, B: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Gating(Method):
-    """A method that gives each task a random gate, open at a fraction alpha of the inputs."""
+class Sparse(Method):
+    """A method that uses only a fraction alpha of the inputs at a time."""
 
     alpha: Parameter
 
     def __post_init__(self) -> None:
         alpha = validation.number_or_grid("alpha", self.alpha, 0, 1, open_low=True)
         validation.store(self, alpha=alpha)
+
+
+@dataclass(frozen=True)
+class Gating(Sparse):
+    """A method that gives each task a random gate."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +129,9 @@ class ActivityGating(Gating):
     def gradient(self, W: Array, stage: Stage) -> Array:
         """Return (W D A - B) (D A)ᵀ."""
         return _task_gradient(W, stage.gate[:, None] * stage.A, stage.B)
+
+    def _error_on(self, A: Array, B: Array, gate: Array) -> Callable[[Array], float]:
+        return super()._error_on(gate[:, None] * A, B, gate)
 
 
 @dataclass(frozen=True)
@@ -136,6 +159,37 @@ class PlasticityGating(Gating):
     def gradient(self, W: Array, stage: Stage) -> Array:
         """Return (W A - B) Aᵀ D."""
         return _task_gradient(W, stage.A, stage.B) * stage.gate
+
+
+@dataclass(frozen=True)
+class SoftThreshold(Sparse):
+    """Small inputs are silenced: y = W psi(x), with psi(x) = sgn(x) max(0, |x| - h).
+
+    The threshold h = sqrt(2) erfcinv(alpha) lets a standard normal input through with
+    probability `alpha`. Gradients and errors are exact averages over the latent, not
+    samples. Retention depends on the length of training, so `predict` has no formula.
+
+    >>> import cl_lib as cl
+    >>> tasks = cl.TaskPair(rho_a=0, rho_b=1, n_x=200, n_s=10)
+    >>> brief, endless = (cl.simulate(tasks, cl.SoftThreshold(0.5), steps=n) for n in (200, None))
+    >>> bool(brief.retention.mean() > 0.7 > 0.1 > endless.retention.mean())
+    True
+    """
+
+    @property
+    def threshold(self) -> float:
+        """The threshold h."""
+        return float(np.sqrt(2) * erfcinv(self.alpha))
+
+    def gradient(self, W: Array, stage: Stage) -> Array:
+        """Return W E[psi psiᵀ] - B E[s psiᵀ]."""
+        if (h := self.threshold) not in stage._moments:
+            stage._moments[h] = moments(stage.A, h)
+        return stage._moments[h].gradient(W, stage.B)
+
+    def _error_on(self, A: Array, B: Array, gate: Array) -> Callable[[Array], float]:
+        task = moments(A, self.threshold)
+        return lambda W: task.error(W, B)
 
 
 @dataclass(frozen=True)
@@ -225,6 +279,7 @@ BUILT_IN_METHODS: tuple[type[Method], ...] = (
     ActivityGating,
     AdaptiveGating,
     PlasticityGating,
+    SoftThreshold,
     Euclidean,
     Fisher,
     DiagonalFisher,

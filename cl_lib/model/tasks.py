@@ -134,12 +134,13 @@ class GivenTasks:
 Tasks = TaskPair | GivenTasks
 
 
-def check_matrix_size(what: str, entries: int, advice: str = "") -> None:
+def check_matrix_size(
+    what: str, entries: int, advice: str = "", limit: int = MAX_MATRIX_ENTRIES
+) -> None:
     """Refuse a matrix that is too large to hold, before it is allocated."""
-    if entries > MAX_MATRIX_ENTRIES:
+    if entries > limit:
         raise ValueError(
-            f"{what} is {entries:,}, above the limit of {MAX_MATRIX_ENTRIES:,} entries "
-            f"in one matrix{advice}"
+            f"{what} is {entries:,}, above the limit of {limit:,} matrix entries{advice}"
         )
 
 

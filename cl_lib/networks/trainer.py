@@ -51,7 +51,7 @@ def train_epochs(
             gradients = torch.autograd.grad(loss, list(network.parameters()))
             with torch.no_grad():
                 for parameter, gradient in zip(network.parameters(), gradients, strict=True):
-                    parameter.sub_(gradient, alpha=profile.lr)
+                    parameter.copy_(parameter - profile.lr * gradient)
         if not torch.isfinite(loss):
             raise diverged(profile)
         yield epoch

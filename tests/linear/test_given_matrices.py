@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import cl_lib as cl
 from cl_lib.linear.diagonal import DiagonalDescent
 from cl_lib.linear.ridge import RidgeDescent
-from tests.cases import each_method, each_simulator, similar_tasks
+from tests.cases import each_method, each_rule, each_simulator, similar_tasks
 
 
 def assert_simulators_agree(tasks, method, **options):
@@ -43,7 +43,7 @@ def test_agreement_at_the_fixed_point_and_along_the_way(method, case):
     assert_simulators_agree(awkward_tasks()[case], method, steps=45, lr=0.004, curves=True)
 
 
-@each_method
+@each_rule
 @given(
     sizes=st.tuples(*(st.integers(1, high) for high in (3, 12, 5, 3))),
     steps=st.integers(0, 70),
@@ -59,7 +59,7 @@ def test_agreement_at_the_papers_size(method):
     assert_simulators_agree(cl.TaskPair(0.8, 0.7).draw(), method, steps=100)
 
 
-@each_method
+@each_rule
 def test_agreement_on_resampled_tasks_run_by_run(method):
     assert_simulators_agree(cl.TaskPair(0.8, 0.9, 30, 3, 2, "resample"), method, steps=20)
 
@@ -81,7 +81,7 @@ def test_a_billion_steps_reach_the_fixed_point(method):
     xr.testing.assert_allclose(long, cl.simulate(tasks, method, 2), rtol=0, atol=1e-8)
 
 
-@each_method
+@each_rule
 def test_curves_pass_through_the_stages(method):
     result = cl.simulate(cl.TaskPair(n_x=200, n_s=5), method, 3, steps=3000, curves=True)
     np.testing.assert_allclose(result.curve[:, ::3000], result.error, atol=1e-10)

@@ -5,7 +5,6 @@ import pytest
 import xarray as xr
 
 import cl_lib as cl
-from cl_lib.linear import literal
 from tests.cases import similar_tasks
 
 TASKS = similar_tasks()
@@ -86,10 +85,61 @@ def test_a_faulty_gradient_is_named(function, kind, message):
         cl.simulate(TASKS, Transformed(function), steps=50)
 
 
-def test_a_rule_that_never_settles_says_so(monkeypatch):
-    monkeypatch.setattr(literal, "MAX_STEPS_TO_FIXED_POINT", 500)
-    with pytest.raises(ValueError, match=r"no fixed point on task 0 in 500 steps.*give steps"):
+def test_a_rule_that_never_settles_says_so():
+    with pytest.raises(
+        ValueError, match=r"no fixed point on task 0 .* in \d,\d+ steps; give steps"
+    ):
         cl.simulate(TASKS, Transformed(np.sign))
+
+
+@dataclass(frozen=True)
+class Added(cl.Method):
+    term: object
+
+    def gradient(self, W, stage):
+        return cl.Vanilla().gradient(W, stage) + self.term(W, stage)
+
+
+def test_a_bounded_term_does_not_hide_the_stable_rate():
+    def message(method):
+        with pytest.raises(ValueError, match="largest stable rate") as refusal:
+            cl.simulate(TASKS, method, steps=100, lr=0.2)
+        return str(refusal.value)
+
+    assert message(Added(lambda W, stage: 0.01 * np.sign(W - stage.W_old))) == message(cl.Vanilla())
+
+
+def test_a_slow_runaway_is_caught():
+    with pytest.raises(ValueError, match="diverged on task 0"):
+        cl.simulate(TASKS, Added(lambda W, stage: -3 * W + 0.01), steps=2000)
+
+
+@pytest.mark.parametrize("name", ["W", "A", "B", "W_old", "gate"])
+def test_a_gradient_cannot_change_its_arguments(name):
+    def careless(W, stage):
+        getattr(stage, name, W)[...] *= 2
+
+    with pytest.raises(ValueError, match="read-only"):
+        cl.simulate(cl.TaskPair(n_x=20, n_s=2), Added(careless), steps=2)
+
+
+def test_a_derived_value_follows_the_grid():
+    @dataclass
+    class Doubled(cl.Method):
+        half: float
+        notes: list = field(default_factory=list)
+        gradient = Anchor.gradient
+
+        def __post_init__(self):
+            self.lam = self.half * 2
+
+    mine, expected = (cl.simulate(TASKS, method) for method in (Doubled([1, 2]), Anchor([2, 4])))
+    np.testing.assert_allclose(mine.error, expected.error)
+
+
+def test_a_plain_class_is_recorded_with_its_parameters():
+    attrs = cl.simulate(TASKS, Transformed(np.positive), steps=1).attrs
+    assert "Transformed(function=<ufunc 'positive'>)" in attrs["call"]
 
 
 def test_the_fast_simulator_does_not_guess():

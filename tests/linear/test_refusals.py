@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cl_lib as cl
-from tests.cases import each_method, each_simulator, similar_tasks
+from tests.cases import each_rule, each_simulator, similar_tasks
 
 
 def stated_rate(*arguments, **options):
@@ -22,7 +22,7 @@ def test_the_stated_rate_is_two_over_the_largest_curvature(simulator, steps):
     assert 0.999 * limit < rate < limit
 
 
-@each_method
+@each_rule
 @each_simulator
 def test_the_stated_rate_holds_for_every_seed_and_grid_point(method, simulator):
     tasks = cl.TaskPair([0, 0.9], -0.5, n_x=30, n_s=3, n_y=20)
@@ -69,6 +69,7 @@ def test_bad_options_are_refused_by_name(options, kind, message):
         (cl.TaskPair(n_x=10**7, coupling="resample"), cl.Vanilla(), "draw every entry"),
         (cl.TaskPair(n_x=10**7, n_s=10**5), cl.Vanilla(), "compressed rows"),
         (cl.TaskPair(n_y=10**7), cl.Vanilla(), r"n_y \* n_s"),
+        (cl.TaskPair(n_x=6000), cl.SoftThreshold(0.5), "as SoftThreshold needs"),
         (cl.TaskPair(), cl.Fisher(1e-300), "gamma must be at least 1e-12"),
     ],
 )

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from cl_lib.networks import mnist
+from cl_lib.networks import download, mnist
 
 
 @pytest.fixture
@@ -12,3 +12,9 @@ def full_set(tmp_path, monkeypatch):
     monkeypatch.setattr(mnist, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.delenv("CL_LIB_DATA", raising=False)
     return shutil.copytree(mnist.SAMPLE_FOLDER, tmp_path / "digits")
+
+
+@pytest.fixture(autouse=True)
+def no_public_mirrors(monkeypatch):
+    """Make sure that no test can download from the internet."""
+    monkeypatch.setattr(download, "MIRRORS", ())

@@ -92,7 +92,12 @@ def test_without_a_formula_predict_points_to_simulate():
         pass
 
     pair, vanilla = cl.TaskPair(), cl.Vanilla()
-    for arguments in ((similar_tasks(), vanilla), (pair, Mine()), (pair, vanilla, True)):
+    for arguments in (
+        (similar_tasks(), vanilla),
+        (pair, Mine()),
+        (pair, vanilla, True),
+        (pair, cl.SoftThreshold(0.5)),
+    ):
         with pytest.raises(ValueError, match="use simulate"):
             cl.predict(*arguments)
 
