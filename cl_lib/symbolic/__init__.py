@@ -1,25 +1,56 @@
-"""The linear model in sympy: its symbols, and the steps that derivations take.
+"""The linear model in sympy: its symbols, exact averages, and the steps that derivations take.
 
->>> squared_norm(B1).expand()
-Trace(B1*B1.T)
+>>> expectation(squared_norm(B2 - B1) / N_y)
+2 - 2*rho_b
 """
 
-from cl_lib.symbolic.algebra import solve_for, squared_norm
+from cl_lib.symbolic.algebra import differentiate, factor_right, solve_for, squared_norm
 from cl_lib.symbolic.display import evaluate, show
-from cl_lib.symbolic.symbols import A1, A2, B1, B2, N_s, N_x, N_y, rho_a, rho_b
+from cl_lib.symbolic.rewriting import inverse_series, push_through, wide_error, wide_limit, woodbury
+from cl_lib.symbolic.symbols import (
+    A1,
+    A2,
+    B1,
+    B2,
+    D1,
+    D2,
+    N_s,
+    N_x,
+    N_y,
+    alpha,
+    gamma,
+    rho_a,
+    rho_b,
+    rho_g,
+)
+from cl_lib.symbolic.wick import expectation, pairings
 
 __all__ = [
     "A1",
     "A2",
     "B1",
     "B2",
+    "D1",
+    "D2",
     "N_s",
     "N_x",
     "N_y",
+    "alpha",
+    "differentiate",
     "evaluate",
+    "expectation",
+    "factor_right",
+    "gamma",
+    "inverse_series",
+    "pairings",
+    "push_through",
     "rho_a",
     "rho_b",
+    "rho_g",
     "show",
     "solve_for",
     "squared_norm",
+    "wide_error",
+    "wide_limit",
+    "woodbury",
 ]

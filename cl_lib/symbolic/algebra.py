@@ -12,6 +12,20 @@ def squared_norm(matrix: sp.MatrixExpr) -> sp.Expr:
     return sp.Trace(matrix * matrix.T)
 
 
+def differentiate(loss: sp.Expr, matrix: sp.MatrixSymbol) -> sp.MatrixExpr:
+    """Return the gradient of a sum of traces with respect to a matrix.
+
+    It goes term by term, because sympy 1.14's own `diff` of such a sum is silently 0.
+
+    >>> X, E = sp.MatrixSymbol("X", 2, 3), sp.MatrixSymbol("E", 2, 3)
+    >>> differentiate(squared_norm(X - E) / 2 + squared_norm(X), X)
+    -E + 3*X
+    """
+    terms = sp.Add.make_args(sp.expand_mul(loss, deep=False))
+    gradients = [term.diff(matrix) for term in terms if term.has(matrix)]
+    return sum(gradients, sp.ZeroMatrix(*matrix.shape)).doit().expand()
+
+
 def solve_for(unknown: sp.MatrixSymbol, expression: sp.MatrixExpr) -> sp.MatrixExpr:
     """Solve X C + E = 0 for the matrix X, given the left side: X = -E C⁻¹.
 
@@ -28,9 +42,8 @@ def solve_for(unknown: sp.MatrixSymbol, expression: sp.MatrixExpr) -> sp.MatrixE
             f"{unknown.shape}; they must be the same"
         )
     coefficient, constant = sp.ZeroMatrix(size, size), sp.ZeroMatrix(*unknown.shape)
-    expanded = expression.doit().expand()
-    for term in expanded.args if isinstance(expanded, sp.MatAdd) else [expanded]:
-        scalar, (first, *rest) = term.as_coeff_matrices() if term.is_MatMul else (sp.S.One, [term])
+    for term in terms_of(expression):
+        scalar, (first, *rest) = factors_of(term)
         if not term.has(unknown):
             constant += term
         elif first == unknown and not any(part.has(unknown) for part in (scalar, *rest)):
@@ -39,6 +52,54 @@ def solve_for(unknown: sp.MatrixSymbol, expression: sp.MatrixExpr) -> sp.MatrixE
             raise ValueError(
                 f"{unknown} must stand once, leftmost, in each term, but not so in {term}"
             )
-    if coefficient.is_ZeroMatrix:
+    if not terms_of(coefficient):
         raise ValueError(f"the equation does not depend on {unknown}")
-    return (-constant * coefficient.inv()).doit()
+    # Keep a lone scalar, or a leading minus sign, out of the inverse.
+    first, *others = terms_of(coefficient)
+    scalar = factors_of(first)[0]
+    if others:
+        scalar = -1 if scalar.could_extract_minus_sign() else 1
+    numerator, denominator = ((side / scalar).doit().expand() for side in (-constant, coefficient))
+    return (numerator * denominator.doit().inv()).doit()
+
+
+def factor_right(expression: sp.MatrixExpr, *endings: sp.MatrixExpr) -> list[sp.MatrixExpr]:
+    """Write an expression as C1 E1 + C2 E2 + ... for the given endings E, and return the Cs.
+
+    Raises:
+        ValueError: If some term ends in none of them.
+
+    >>> X, Y, E = (sp.MatrixSymbol(name, 2, 2) for name in "XYE")
+    >>> factor_right(X * E - 2 * Y * E, E)
+    [X - 2*Y]
+    """
+    coefficients = [sp.ZeroMatrix(expression.rows, ending.rows) for ending in endings]
+    for term in terms_of(expression):
+        scalar, factors = factors_of(term)
+        for index, ending in enumerate(endings):
+            scale, last = factors_of(ending.doit())
+            if factors[-len(last) :] == last:
+                front = [sp.Identity(expression.rows), *factors[: -len(last)]]
+                coefficients[index] += scalar / scale * product(front)
+                break
+        else:
+            raise ValueError(f"the term {term} ends in none of {', '.join(map(str, endings))}")
+    return coefficients
+
+
+def terms_of(matrix: sp.MatrixExpr) -> list[sp.MatrixExpr]:
+    """Multiply out, and return the terms of the sum."""
+    expanded = matrix.doit().expand().doit()
+    if expanded.is_ZeroMatrix:
+        return []
+    return list(expanded.args) if isinstance(expanded, sp.MatAdd) else [expanded]
+
+
+def factors_of(term: sp.MatrixExpr) -> tuple[sp.Expr, list[sp.MatrixExpr]]:
+    """Return the scalar and the matrices of a product."""
+    return term.as_coeff_matrices() if isinstance(term, sp.MatMul) else (sp.S.One, [term])
+
+
+def product(factors: list[sp.MatrixExpr]) -> sp.MatrixExpr:
+    """Return the product of matrices."""
+    return sp.MatMul(*factors).doit()

@@ -58,11 +58,12 @@ def evaluate(
         if value is None:
             raise ValueError(f"the formula needs a value for {name}; give it as {name}=...")
         arguments.append(xr.DataArray(value).astype(float))
-    numbers = xr.DataArray(
-        xr.apply_ufunc(sp.lambdify(symbols, expression), *arguments)
-        if symbols
-        else float(expression)
-    )
+    with np.errstate(all="ignore"):
+        numbers = xr.DataArray(
+            xr.apply_ufunc(sp.lambdify(symbols, expression), *arguments)
+            if symbols
+            else float(expression)
+        )
     if not np.isfinite(numbers).all():
         raise ValueError(f"{expression} is not finite at some of these values")
     return numbers
