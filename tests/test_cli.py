@@ -50,6 +50,17 @@ def test_simulate_passes_on_every_option(run):
     assert first["transfer_se"] == pytest.approx(float(runs.transfer.std(ddof=1)) / 2)
 
 
+def test_check_reports_verdicts_with_their_numbers(run):
+    [entry] = json.loads(run("check fisher-training-time --json"))
+    assert entry["verdict"] == "holds under a condition"
+    assert [check["passed"] for check in entry["as_stated"] + entry["under_condition"]] == [
+        False,
+        True,
+    ]
+    assert "Disagrees: gap" in run("check fisher-training-time")
+    assert "fisher-training-time" in run("check --list").split()
+
+
 def test_one_run_has_no_standard_error(run):
     assert "_se" not in run("simulate --n-seeds 1").splitlines()[1]
 
@@ -79,6 +90,8 @@ def test_figure_writes_an_image_and_its_numbers(run, tmp_path):
         ("simulate --lr 1", "largest stable rate"),
         ("simulate --n-x 0", "n_x"),
         ("simulate --steps 5 --curves", "--curves needs --json"),
+        ("predict --method soft-threshold --alpha 0.5", "use simulate"),
+        ("check no-such-claim", "vanilla-prior"),
         ("figure 99", "no figure 99"),
         ("figure", "NUMBER"),
         ("train --device abacus", "device must be"),

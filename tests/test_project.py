@@ -16,7 +16,17 @@ from packaging.requirements import Requirement
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "book").rglob("*.md"))
 CONDA_NAMES = {"matplotlib-base": "matplotlib", "pytorch-cpu": "torch"}
-PUBLIC_MODULES = ["", ".checks", ".figures", ".networks", ".style", ".symbolic"]
+PUBLIC_MODULES = [
+    "",
+    ".checks",
+    ".claims",
+    ".prior",
+    ".sweeps",
+    ".figures",
+    ".networks",
+    ".style",
+    ".symbolic",
+]
 
 
 def read(name):

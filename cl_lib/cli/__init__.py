@@ -5,13 +5,20 @@ from collections.abc import Sequence
 import click
 
 from cl_lib._version import __version__
-from cl_lib.cli import figures, linear, networks
+from cl_lib.cli import claims, figures, linear, networks
 
 __all__ = ["main"]
 
 
 @click.group(
-    commands=[linear.predict, linear.simulate, figures.figure, networks.train, networks.data],
+    commands=[
+        linear.predict,
+        linear.simulate,
+        figures.figure,
+        claims.check,
+        networks.train,
+        networks.data,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
     invoke_without_command=True,
 )

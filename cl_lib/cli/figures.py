@@ -26,6 +26,11 @@ from cl_lib.cli import options
 )
 @options.profile
 @options.data
+@click.option(
+    "--recompute",
+    is_flag=True,
+    help="Run the slow panels (4D, 6D) afresh, in place of reading them.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the two paths as JSON.")
 def figure(number: int, out: Path, as_json: bool, **given: Any) -> None:
     """Write one of the paper's figures, and its numbers as CSV.
@@ -34,6 +39,12 @@ def figure(number: int, out: Path, as_json: bool, **given: Any) -> None:
     NUMBER is the paper's:
       1  the model, and the two kinds of similarity on real digits
       2  transfer and retention under vanilla learning
+      3  random activity gating
+      4  adaptive gating, plasticity gating and the soft threshold
+      5  the Euclidean penalty
+      6  the Fisher penalty and its diagonal
+      8  the three phases of random gating
+      9  the best Euclidean penalty
 
     The linear model always runs at the paper's sizes, whatever the profile.
 

@@ -91,7 +91,7 @@ def simulate(as_json: bool, method: str, **given: Any) -> None:
     )
     rule = _method(method, {name: given.pop(name) for name in ("alpha", "gamma", "penalize_first")})
     result = cl.simulate(tasks, rule, progress=True, **given)
-    runs = f"{given['n_seeds']} runs from seed {given['seed']}"
+    runs = report.runs(result)
     report.show(result, f"{rule} at rho_a={tasks.rho_a}, rho_b={tasks.rho_b}, {runs}", as_json)
 
 

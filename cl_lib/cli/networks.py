@@ -35,7 +35,7 @@ def train(rho_a: Any, rho_b: Any, as_json: bool, **given: Any) -> None:
     result = networks.train(networks.LatentMNIST(rho_a, rho_b), progress=True, **given)
     title = (
         f"Latent MNIST at rho_a={rho_a}, rho_b={rho_b}: {result.attrs['profile']} profile, "
-        f"{result.sizes['seed']} runs from seed {given['seed']}, on {result.attrs['device']}"
+        f"{report.runs(result)}, on {result.attrs['device']}"
     )
     report.show(result, title, as_json)
 

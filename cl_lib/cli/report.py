@@ -18,6 +18,12 @@ def require_json_for_curves(curves: bool, as_json: bool) -> None:
         raise click.UsageError("--curves needs --json, because the table has no room for them")
 
 
+def runs(result: xr.Dataset) -> str:
+    """Say how many runs a result has, and from which seed."""
+    count = result.sizes["seed"]
+    return f"{count} {'run' if count == 1 else 'runs'} from seed {result.attrs['seed']}"
+
+
 def show(result: xr.Dataset, title: str, as_json: bool) -> None:
     """Print a row for each grid point: means over the seeds, and their standard errors."""
     summary = _summary(result)

@@ -8,5 +8,6 @@ Each is drawn from a table and from nothing else, so the table holds all that is
 """
 
 from cl_lib.figures.catalog import NUMBERS, compute, draw, save
+from cl_lib.figures.diagrams import draw_pairings
 
-__all__ = ["NUMBERS", "compute", "draw", "save"]
+__all__ = ["NUMBERS", "compute", "draw", "draw_pairings", "save"]

@@ -15,24 +15,35 @@ from cl_lib.model import validation
 _MODULES = {
     1: "similarity",
     2: "vanilla",
+    3: "random_gating",
+    4: "other_gates",
+    5: "euclidean",
+    6: "fisher",
+    8: "gating_phases",
+    9: "best_penalty",
 }
 NUMBERS = tuple(_MODULES)
 FORMATS = ("png", "pdf", "svg")
 
 
 def compute(
-    number: int, *, profile: str = "quick", data: str | os.PathLike[str] | None = None
+    number: int,
+    *,
+    profile: str = "quick",
+    data: str | os.PathLike[str] | None = None,
+    recompute: bool = False,
 ) -> pd.DataFrame:
     """Return the numbers of one figure, a row for each plotted value.
 
     `profile` and `data` choose the MNIST digits, as for `cl_lib.networks.train`. The
-    linear model always runs at the paper's sizes.
+    linear model always runs at the paper's sizes. Slow panels come from stored results,
+    unless `recompute` is set.
 
     >>> table = compute(2).query("panel == 'B' and source == 'simulation'")
     >>> len(table), int(table.n_seeds.max())
     (30, 10)
     """
-    table: pd.DataFrame = _module(number).compute(Request(profile, data))
+    table: pd.DataFrame = _module(number).compute(Request(profile, data, recompute))
     return table
 
 
@@ -52,6 +63,7 @@ def save(
     *,
     profile: str = "quick",
     data: str | os.PathLike[str] | None = None,
+    recompute: bool = False,
     image_format: str = "png",
 ) -> tuple[Path, Path]:
     """Write figure_N.png (or .pdf, .svg) and figure_N.csv into a folder; return both paths.
@@ -65,7 +77,7 @@ def save(
     validation.one_of("image_format", image_format, FORMATS)
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
-    table = compute(number, profile=profile, data=data)
+    table = compute(number, profile=profile, data=data, recompute=recompute)
     image, numbers = (folder / f"figure_{number}.{suffix}" for suffix in (image_format, "csv"))
     draw(number, table).savefig(image)
     table.to_csv(numbers, index=False, float_format="%.10g")

@@ -10,7 +10,6 @@ from cl_lib import style
 from cl_lib.figures import panels, tables
 from cl_lib.figures.request import Request
 from cl_lib.figures.tables import FINE, FIVE_POINTS, SIX_POINTS, rows
-from cl_lib.linear.simulation import simulate
 from cl_lib.model.methods import Vanilla
 from cl_lib.model.tasks import TaskPair
 from cl_lib.model.validation import Parameter
@@ -25,7 +24,7 @@ def compute(request: Request) -> pd.DataFrame:
     """Return the rows of panels A to G."""
 
     def measured(a: Parameter, b: Parameter, curves: bool = False) -> xr.Dataset:
-        return simulate(TaskPair(a, b), Vanilla(), tables.N_SEEDS, tables.SEED, STEPS, None, curves)
+        return tables.measure(TaskPair(a, b), Vanilla(), STEPS, curves)
 
     def predicted(a: Parameter, b: Parameter) -> xr.Dataset:
         return predict(TaskPair(a, b), Vanilla())

@@ -7,7 +7,7 @@ import pytest
 from matplotlib.image import imread
 
 import cl_lib as cl
-from cl_lib import figures, networks
+from cl_lib import figures, networks, sweeps
 
 table_of = cache(figures.compute)
 
@@ -59,3 +59,52 @@ def test_an_unknown_figure_leaves_no_folder(tmp_path):
     with pytest.raises(ValueError, match="no figure 99; it has 1, 2"):
         figures.save(99, tmp_path / "new")
     assert not (tmp_path / "new").exists()
+
+
+def test_the_linear_model_has_its_35_panels():
+    panels = {number: "".join(table_of(number).panel.unique()) for number in figures.NUMBERS}
+    # Panels A and B of Fig. 1 are drawings, with no rows of their own.
+    assert panels == {1: "CD", 2: "ABCDEFG"} | dict.fromkeys([3, 4, 5, 6, 8, 9], "ABCD")
+
+
+@pytest.mark.parametrize("number", [2, 3, 4, 5, 6, 8])
+def test_simulated_points_lie_on_the_theorys_lines(number):
+    table = table_of(number)
+    keys = list(
+        table.columns.intersection(
+            ["panel", "quantity", "variant", "rho_a", "rho_b", "alpha", "gamma"]
+        )
+    )
+    both = pd.merge(
+        *(table[table.source == source] for source in ("simulation", "theory")), on=keys
+    )
+    assert len(both) >= 30
+    # Beside the finite width: a gate of 0.2 is 87% learned in 100 steps, and the diagonal
+    # penalty and the adaptive probe each leave 0.02. None moves a score by more than 0.05.
+    tolerance = 4 * both.sd_x / np.sqrt(both.n_seeds_x) + 2 * 30 / 3000 + 0.05
+    assert (abs(both.value_x - both.value_y) <= tolerance).all()
+
+
+def test_the_best_settings_are_the_known_ones():
+    best = table_of(9).query("panel == 'A' and rho_a > 0")
+    np.testing.assert_allclose(best.value, np.minimum(best.rho_b / best.rho_a, 1), atol=0.0021)
+    np.testing.assert_allclose(*(table_of(n).query("panel == 'B'").value for n in (3, 9)))
+    np.testing.assert_allclose(*(table_of(n).query("panel == 'C'").value for n in (5, 9)))
+
+
+def test_figure_8_has_one_example_in_each_phase():
+    cells = table_of(8).query("quantity == 'phase'")
+    for phase, panel in enumerate("BCD"):
+        example = table_of(8).query(f"panel == '{panel}'").iloc[0]
+        distance = abs(cells.rho_a - example.rho_a) + abs(cells.rho_b - example.rho_b)
+        assert cells.value[distance.idxmin()] == phase
+
+
+def test_recompute_runs_the_stored_experiment(monkeypatch):
+    halved = sweeps.load("diagonal_fisher_prior") / 2
+    monkeypatch.setitem(sweeps.linear.EXPERIMENTS, "diagonal_fisher_prior", lambda: halved)
+    fresh, stored = (
+        t.query("panel == 'D' and source == 'simulation'").value
+        for t in (figures.compute(6, recompute=True), table_of(6))
+    )
+    np.testing.assert_allclose(2 * fresh, stored)

@@ -1,0 +1,126 @@
+"""Run the claims, and present the outcomes as text, JSON or HTML."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from tqdm import tqdm
+
+from cl_lib.checks import Check
+from cl_lib.claims import gating, penalties, setting, sparse, vanilla
+from cl_lib.claims.claim import CONDITIONAL, FAILS, HOLDS, Claim, Evidence
+from cl_lib.model import validation
+
+CLAIMS = {
+    item.name: item
+    for module in (vanilla, gating, sparse, penalties, setting)
+    for item in vars(module).values()
+    if isinstance(item, Claim)
+}
+NAMES = tuple(CLAIMS)
+
+_STYLES = {HOLDS: "tip", CONDITIONAL: "warning", FAILS: "error"}
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """One claim with its evidence."""
+
+    claim: Claim
+    evidence: Evidence
+
+    @property
+    def name(self) -> str:
+        """The claim's name."""
+        return self.claim.name
+
+    @property
+    def verdict(self) -> str:
+        """One of "holds", "holds under a condition" and "does not hold"."""
+        return self.evidence.verdict
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything as plain data."""
+
+        def listed(checks: Mapping[str, Check]) -> list[dict[str, Any]]:
+            return [
+                {"check": label, "passed": c.passed, "numbers": c.description}
+                for label, c in checks.items()
+            ]
+
+        return {
+            "name": self.name,
+            "section": self.claim.section,
+            "statement": self.claim.statement,
+            "test": self.claim.test,
+            "verdict": self.verdict,
+            "as_stated": listed(self.evidence.as_stated),
+            "condition": self.evidence.condition or None,
+            "under_condition": listed(self.evidence.under_condition),
+        }
+
+    def _details(self) -> Iterator[tuple[str, str]]:
+        yield "Test", self.claim.test
+        yield from ((label, c.description) for label, c in self.evidence.as_stated.items())
+        if self.evidence.condition:
+            yield "Condition", self.evidence.condition
+            yield from (
+                (label, c.description) for label, c in self.evidence.under_condition.items()
+            )
+
+    def __repr__(self) -> str:
+        lines = [self.claim.statement, *(f"{label}: {text}" for label, text in self._details())]
+        body = (
+            textwrap.fill(line, 96, initial_indent="  ", subsequent_indent="    ") for line in lines
+        )
+        return "\n".join([f"{self.name} ({self.claim.section}): {self.verdict.upper()}", *body])
+
+    def _repr_html_(self) -> str:
+        items = "".join(
+            f"<li><b>{escape(label)}.</b> {escape(text)}</li>" for label, text in self._details()
+        )
+        title = f"{self.claim.section}: {self.verdict}"
+        return (
+            f'<div class="admonition claim {_STYLES[self.verdict]}" id="{self.name}">'
+            f'<p class="admonition-title">{escape(title)}</p>'
+            f"<p>{escape(self.claim.statement)} <code>{self.name}</code></p><ul>{items}</ul></div>"
+        )
+
+
+class Ledger(tuple[Outcome, ...]):
+    """Outcomes in the order asked for, which print as a report."""
+
+    def summary(self) -> str:
+        """Count the verdicts."""
+        counts = Counter(outcome.verdict for outcome in self)
+        return "; ".join(f"{verdict}: {counts[verdict]}" for verdict in _STYLES).capitalize() + "."
+
+    def __repr__(self) -> str:
+        return "\n\n".join([*map(repr, self), self.summary()])
+
+    def _repr_html_(self) -> str:
+        return "".join(outcome._repr_html_() for outcome in self)
+
+
+def check(names: Sequence[str] | None = None, *, progress: bool = False) -> Ledger:
+    """Test the named claims, or all of `NAMES`, and return their outcomes.
+
+    Each outcome has a `name`, a `verdict` computed from its checks, and `to_dict()`. A claim
+    holds if every check of it as stated passes. Failing that, it holds under a condition if
+    it has one and every check under that passes.
+
+    >>> [outcome] = check(["best-gate-average"])
+    >>> outcome.verdict, outcome.to_dict()["section"]
+    ('holds', 'Appendix B.1')
+    """
+    if isinstance(names, str):
+        raise TypeError(f"names must be a list of claims' names, got the string {names!r}")
+    chosen = [
+        CLAIMS[validation.one_of("a claim's name", name, NAMES)]
+        for name in (NAMES if names is None else names)
+    ]
+    shown = tqdm(chosen, unit="claim", delay=1, disable=not progress, leave=False)
+    return Ledger(Outcome(claim, claim.gather()) for claim in shown)

@@ -1,0 +1,80 @@
+"""The claims about plasticity gating and the soft threshold: section 5.3."""
+
+import numpy as np
+import xarray as xr
+
+from cl_lib import sweeps
+from cl_lib.checks import Check, matches
+from cl_lib.claims.claim import Evidence, claim
+from cl_lib.claims.runs import (
+    GRID,
+    IN_THE_LIMIT,
+    LEVELS,
+    WIDE,
+    against_formulas,
+)
+from cl_lib.linear.simulation import simulate
+from cl_lib.model.methods import (
+    PlasticityGating,
+    SoftThreshold,
+    Stage,
+    Vanilla,
+)
+from cl_lib.model.tasks import TaskPair
+
+
+@claim(
+    "Section 5.3, Appendix B.2",
+    "Plasticity gating leaves both scores at their vanilla values, whatever α.",
+    f"48 settings of ρa, ρb and α; {IN_THE_LIMIT}.",
+)
+def plasticity_invariance() -> Evidence:
+    return Evidence(
+        against_formulas(TaskPair(GRID, GRID, **WIDE), PlasticityGating(LEVELS), Vanilla())
+    )
+
+
+@claim(
+    "Section 5.3, Appendix B.3",
+    "The soft threshold leaves both scores at their vanilla values, whatever α.",
+    "Stored runs at the paper's sizes and stated schedule (5,000 steps at rate 0.01), with (ρa, "
+    "ρb) = (0.8, 0.3) and α = 0.2 and 0.6. Each is compared with vanilla learning on the same "
+    "tasks, allowing 2/Ns for the inputs' unequal variances.",
+)
+def soft_threshold_invariance() -> Evidence:
+    stored, tasks = sweeps.load("soft_threshold_drift"), TaskPair(0.8, 0.3)
+    vanilla = simulate(tasks, Vanilla(), stored.sizes["seed"], simulator="literal")
+
+    def unchanged(steps: int) -> dict[str, Check]:
+        change = stored.sel(steps=steps, drop=True) - vanilla
+        return {
+            score.capitalize(): matches(change[score], 0.0, 2 / tasks.n_s)
+            for score in ("transfer", "retention")
+        }
+
+    return Evidence(
+        unchanged(5000),
+        "Training must be brief, here 150 steps. The threshold gives the inputs a covariance of "
+        "full rank, so the old task fades over a few thousand steps.",
+        unchanged(150),
+    )
+
+
+@claim(
+    "Appendix E.1",
+    "The exact gradient under the soft threshold is intractable, and has to be sampled.",
+    "The library's closed form against 40 samples of 10,000 latents each, on a network of 12 "
+    "inputs. The claim would stand if they differed.",
+)
+def soft_threshold_needs_sampling() -> Evidence:
+    tasks, method = TaskPair(n_x=12, n_s=3, n_y=2).draw(), SoftThreshold(0.5)
+    A, B = tasks.features[0], tasks.readouts[0]
+    rng = np.random.default_rng(0)
+    W, s = rng.standard_normal((2, 12)), rng.standard_normal((40, 3, 10_000))
+    psi = np.sign(A @ s) * np.maximum(0, np.abs(A @ s) - method.threshold)
+    sampled = xr.DataArray((W @ psi - B @ s) @ psi.mT / 10_000, dims=("seed", "output", "input"))
+    exact = method.gradient(W, Stage(index=0, A=A, B=B, W_old=W, A_old=(), gate=np.ones(12)))
+    agreement = matches(sampled, xr.DataArray(exact, dims=("output", "input")))
+    return Evidence(
+        {"Closed form against samples": Check(not agreement.passed, agreement.description)}
+    )

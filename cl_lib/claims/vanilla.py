@@ -1,0 +1,120 @@
+"""The claims about vanilla learning: the paper's section 4."""
+
+import numpy as np
+import xarray as xr
+
+from cl_lib import prior
+from cl_lib.checks import equals, exceeds, matches
+from cl_lib.claims.claim import Evidence, claim
+from cl_lib.claims.runs import (
+    GRID,
+    IN_THE_LIMIT,
+    N_SEEDS,
+    WIDE,
+    against_formulas,
+    allowance,
+    scores_match,
+    wide,
+)
+from cl_lib.linear.simulation import simulate
+from cl_lib.model.methods import (
+    Vanilla,
+)
+from cl_lib.model.tasks import TaskPair
+from cl_lib.theory.prediction import predict
+
+
+@claim(
+    "Section 4, Eq. 3",
+    "Gradient descent on any task ends at W = W_old + (B − W_old A) A⁺.",
+    "The literal simulator, run until it stops, against the formula on one drawn pair.",
+)
+def fixed_point() -> Evidence:
+    tasks = TaskPair(n_x=200, n_s=5).draw()
+    W, errors = np.zeros((tasks.n_y, tasks.n_x)), []
+    for A, B in zip(tasks.features, tasks.readouts, strict=True):
+        W = W + (B - W @ A) @ np.linalg.pinv(A)
+        errors.append(np.sum((tasks.readouts - W @ tasks.features) ** 2, axis=(1, 2)) / tasks.n_y)
+    measured = simulate(tasks, Vanilla(), 1, simulator="literal").error[0, 1:]
+    return Evidence({"All four errors": equals(measured, errors, 1e-8)})
+
+
+@claim(
+    "Section 4, Eq. 4",
+    "With few latents, transfer is ρa(2ρb − ρa) and retention is 1 − ρa²(ρa² − 2ρaρb + 1).",
+    f"16 pairs of similarities; {IN_THE_LIMIT}.",
+)
+def vanilla_formulas() -> Evidence:
+    return Evidence(against_formulas(TaskPair(GRID, GRID, **WIDE), Vanilla()))
+
+
+@claim(
+    "Section 4, Appendix E.1",
+    "The formulas also describe a network of 3,000 inputs and 30 latents.",
+    "1,000 runs of 100 steps, where the paper has 10, with no allowance for the finite width.",
+)
+def formulas_at_finite_width() -> Evidence:
+    tasks = TaskPair((0, 0.5), 0)
+    measured, theory = simulate(tasks, Vanilla(), 1000, steps=100), predict(tasks, Vanilla())
+    return Evidence(
+        scores_match(measured, theory, 0.0),
+        "To within 2 Ns/Nx = 0.02, a bias that is smaller than most of the paper's error bars.",
+        scores_match(measured, theory, allowance(measured)),
+    )
+
+
+@claim(
+    "Section 4",
+    "Similar features with dissimilar readouts make both scores negative, even for positively "
+    "correlated tasks. The reverse gives modest positive transfer and high retention.",
+    f"(ρa, ρb) = (0.9, 0.1) and (0.1, 0.9); {IN_THE_LIMIT}.",
+)
+def asymmetry() -> Evidence:
+    harmful, benign = wide(0.9, 0.1, Vanilla()), wide(0.1, 0.9, Vanilla())
+    return Evidence(
+        {
+            "Transfer below 0 at (0.9, 0.1)": exceeds(-harmful.transfer),
+            "Retention below 0 there": exceeds(-harmful.retention),
+            "Transfer above 0 at (0.1, 0.9)": exceeds(benign.transfer),
+            "Retention above 0.9 there": exceeds(benign.retention, 0.9),
+        }
+    )
+
+
+@claim(
+    "Section 4",
+    "Transfer rises with feature similarity until ρa = ρb, and falls beyond.",
+    f"ρb = 0.5, with ρa from 0 to 1 in steps of 0.1; {IN_THE_LIMIT}.",
+)
+def transfer_peak() -> Evidence:
+    rise = wide(np.arange(11) / 10, 0.5, Vanilla()).transfer.diff("rho_a")
+    return Evidence({"Rises, then falls": exceeds(rise * xr.where(rise.rho_a <= 0.5, 1, -1))})
+
+
+@claim(
+    "Section 4",
+    "When the readouts are very similar, retention is lowest at an intermediate feature "
+    "similarity.",
+    f"ρb = 1, with ρa = 0.5 against ρa = 0 and 1; {IN_THE_LIMIT}.",
+)
+def retention_dip() -> Evidence:
+    kept = wide((0, 0.5, 1), 1, Vanilla()).retention
+    return Evidence(
+        {
+            "Both ends above the middle": exceeds(
+                kept.sel(rho_a=[0, 1]) - kept.sel(rho_a=0.5, drop=True)
+            )
+        }
+    )
+
+
+@claim(
+    "Appendix B.1",
+    "Averaged over uniform similarities, vanilla transfer is 1/6 and retention is 43/60.",
+    f"Exact quadrature over the similarities; {IN_THE_LIMIT}.",
+)
+def vanilla_prior() -> Evidence:
+    mean = prior.average(simulate(prior.tasks(**WIDE), Vanilla(), N_SEEDS))
+    return Evidence(
+        {"Transfer": matches(mean.transfer, 1 / 6), "Retention": matches(mean.retention, 43 / 60)}
+    )

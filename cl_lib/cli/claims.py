@@ -1,0 +1,29 @@
+"""The command that tests the paper's claims."""
+
+import json
+
+import click
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--list", "list_only", is_flag=True, help="Print the claims' names, and test none.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def check(names: tuple[str, ...], list_only: bool, as_json: bool) -> None:
+    """Test the paper's claims, and give each a verdict.
+
+    A verdict is "holds", "holds under a condition" or "does not hold". All three are
+    results, so the exit status is 0. NAMES picks out some of the claims.
+
+    \b
+    Examples:
+      cl-lib check
+      cl-lib check soft-threshold-invariance --json
+    """
+    from cl_lib import claims
+
+    if list_only:
+        click.echo(json.dumps(claims.NAMES) if as_json else "\n".join(claims.NAMES))
+        return
+    ledger = claims.check(names or None, progress=True)
+    click.echo(json.dumps([outcome.to_dict() for outcome in ledger]) if as_json else repr(ledger))

@@ -1,0 +1,5 @@
+"""Experiments that are too slow to run with every build, and their stored results."""
+
+from cl_lib.sweeps.store import load
+
+__all__ = ["load"]
