@@ -13,8 +13,10 @@ FIND_LINKS := $(addprefix --find-links ,$(PIP_FIND_LINKS))
 
 # Run the chapters on this environment's kernel, even if the user has another "python3".
 export JUPYTER_PREFER_ENV_PATH := 1
+# Threads that spin while they wait make torch many times slower on a busy machine.
+export OMP_WAIT_POLICY ?= PASSIVE
 
-.PHONY: help setup book test lint benchmark check-install check-conda constraints clean
+.PHONY: help setup book test lint benchmark mutants results check-install check-conda constraints clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "%-15s %s\n", $$1, $$2}' Makefile
@@ -43,8 +45,15 @@ lint: $(INSTALLED) ## Run ruff, mypy and import-linter
 	$(BIN)mypy
 	$(BIN)lint-imports
 
-benchmark: $(INSTALLED) ## Time the simulators; run it on an idle machine
+benchmark: $(INSTALLED) ## Time the simulators, the engine and the figures; run it on an idle machine
 	$(BIN)python benchmarks/linear.py
+	$(BIN)python benchmarks/theory.py
+
+mutants: $(INSTALLED) ## Plant errors in the formulas and update rules; see each one caught
+	$(BIN)python scripts/plant_errors.py
+
+results: $(INSTALLED) ## Rerun the slow experiments and store them in the package
+	$(BIN)python scripts/store_results.py
 
 check-install: $(INSTALLED) ## Install from a wheel and from git, and run outside the checkout
 	bash scripts/check_install.sh $(BIN)uv $(FIND_LINKS) $(addprefix --constraint ,$(CONSTRAINTS))

@@ -30,6 +30,7 @@ sphinx:
       - sphinx_design
       - sphinx_exercise
       - sphinx_external_toc
+      - sphinx_multitoc_numbering
       - sphinx_togglebutton
     html_context:
       default_mode: auto

@@ -10,9 +10,26 @@ parts:
       - file: book/why-networks-forget
       - file: book/vanilla-learning
       - file: book/first-network
+  - caption: Averaging by machine
+    numbered: 1
+    chapters:
+      - file: book/isserlis
+      - file: book/vanilla-by-machine
+  - caption: Against forgetting
+    numbered: 1
+    chapters:
+      - file: book/random-gating
+      - file: book/adaptive-gating
+      - file: book/gating-plasticity
+      - file: book/euclidean-penalty
+      - file: book/fisher-penalty
+  - caption: The claims
+    chapters:
+      - file: book/ledger
   - caption: Manual
     chapters:
       - file: book/manual/linear-model
+      - file: book/manual/symbolic
       - file: book/manual/networks
       - file: book/manual/command-line
       - file: book/manual/speed

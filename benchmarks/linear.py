@@ -4,15 +4,13 @@ Exits with status 1 if a target is missed.
 """
 
 import platform
-import resource
 import sys
 import timeit
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 
 import numpy as np
+from measure import in_fresh_process, report
 
 import cl_lib as cl
 
@@ -53,18 +51,10 @@ def per_run(
     return best_of_three(partial(cl.simulate, tasks, method, n_seeds, **options)) / n_seeds
 
 
-def peak_megabytes() -> float:
-    """Return the peak memory of a process that simulates 100,000 seeds."""
-    cl.simulate(cl.TaskPair(), cl.Vanilla(), n_seeds=100_000, steps=STEPS)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
-
-
 def main() -> int:
     """Print the table and the three targets."""
-    # First, because a child process starts out with its parent's peak.
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        memory = pool.submit(peak_megabytes).result()
+    many = partial(cl.simulate, cl.TaskPair(), cl.Vanilla(), n_seeds=100_000, steps=STEPS)
+    _, memory = in_fresh_process(many)
 
     paper = cl.TaskPair()
     baseline = best_of_three(partial(literal_loop, paper.draw()))
@@ -87,9 +77,7 @@ def main() -> int:
         f"N_x = 3,000,000 costs {width:.2f} times N_x = 3,000": width <= WIDTH_TOLERANCE,
         f"100,000 seeds peak at {memory:.0f} MB (under 1 GB)": memory < MEMORY_LIMIT_MB,
     }
-    for text, met in targets.items():
-        print("met:   " if met else "MISSED:", text)
-    return 0 if all(targets.values()) else 1
+    return report(targets)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,147 @@
+"""Plant errors in the closed forms and update rules, one at a time, and see which check fails.
+
+Every sum gets the wrong sign, every product a wrong factor, and every power
+the wrong exponent. The errors go into a scratch copy. Exits with status 1 if one survives.
+Arguments, if any, keep only the files whose names contain one of them.
+"""
+
+import ast
+import copy
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+TIMEOUT_SECONDS = 300
+
+AGREEMENT = "tests/linear/test_given_matrices.py"
+RANDOM = "tests/linear/test_random_tasks.py"
+SOFT = "tests/linear/test_soft_threshold.py"
+THEORY = "tests/theory/test_prediction.py"
+MOMENTS = "tests/model/test_thresholded.py"
+# For each file: the functions that hold mathematics, and the checks to try, in order.
+TARGETS = {
+    "theory/wide_limit.py": (
+        "partial_steps vanilla activity_gating adaptive_gating euclidean fisher",
+        [THEORY],
+    ),
+    "model/methods.py": (
+        "gradient _task_gradient _error_on strength threshold",
+        ["tests/model/test_methods.py", MOMENTS, SOFT, AGREEMENT],
+    ),
+    "model/thresholded.py": (
+        "gradient error pair_moment hermite_coefficients _mehler_series _ramp_moment _density",
+        [MOMENTS, SOFT],
+    ),
+    "model/tasks.py": ("mix _draw_pair", ["tests/model/test_tasks.py"]),
+    "linear/literal.py": ("descend", [AGREEMENT]),
+    "linear/draws.py": ("keep_probability", [THEORY]),
+    "linear/compressed.py": ("_group_sizes", [THEORY, RANDOM]),
+    "linear/fast.py": ("run learn _descent", [AGREEMENT]),
+    "linear/modes.py": ("progress", [AGREEMENT]),
+    "linear/ridge.py": ("spectral_change _kernel _power_series", [AGREEMENT]),
+    "linear/diagonal.py": ("_terms _fixed_point", [AGREEMENT]),
+    "linear/soft.py": ("run _gain", [SOFT]),
+    "symbolic/loops.py": ("weight _sum_over_inputs _chance_open", ["tests/symbolic/test_wick.py"]),
+    "networks/trainer.py": ("train_epochs", ["tests/networks/test_training.py"]),
+}
+
+
+@dataclass(frozen=True)
+class Mutant:
+    """A file with one error in it."""
+
+    file: str
+    description: str
+    source: str
+
+
+def errors_in(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
+    """Yield each kind of error that fits this node, with the node that has it."""
+    opposite = {ast.Add: ast.Sub, ast.Sub: ast.Add}
+    wrong = copy.deepcopy(node)
+    if isinstance(node, ast.BinOp | ast.AugAssign) and type(node.op) in opposite:
+        wrong.op = opposite[type(node.op)]()
+        yield "sign", wrong
+    elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        if not isinstance(node.operand, ast.Constant):  # an axis, not a quantity
+            yield "sign", node.operand
+    elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
+        wrong.right = ast.BinOp(wrong.right, ast.Add(), ast.Constant(1))
+        yield "exponent", wrong
+    elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.MatMult):
+        yield "factor", ast.BinOp(ast.Constant(1.25), ast.Mult(), wrong)
+    elif isinstance(node, ast.AugAssign):
+        wrong.value = ast.BinOp(ast.Constant(1.25), ast.Mult(), wrong.value)
+        yield "factor", wrong
+
+
+def mutants(file: str, functions: list[str]) -> Iterator[Mutant]:
+    """Yield the file once for each error that can be planted in the named functions."""
+    source = (ROOT / "cl_lib" / file).read_bytes()
+    starts = [0, *(match.end() for match in re.finditer(b"\n", source))]
+    found = [
+        node
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.FunctionDef) and node.name in functions
+    ]
+    if missing := set(functions) - {function.name for function in found}:
+        raise SystemExit(f"{file} has no function {', '.join(missing)}; update TARGETS")
+    for node in (node for f in found for statement in f.body for node in ast.walk(statement)):
+        for kind, wrong in errors_in(node):
+            text = ast.unparse(wrong) if isinstance(wrong, ast.stmt) else f"({ast.unparse(wrong)})"
+            start = starts[node.lineno - 1] + node.col_offset
+            end = starts[node.end_lineno - 1] + node.end_col_offset
+            changed = (source[:start] + text.encode() + source[end:]).decode()
+            yield Mutant(file, f"{file}:{node.lineno} {kind}: {text}", changed)
+
+
+def first_failure(mutant: Mutant) -> str | None:
+    """Return the first check that fails with the error in place, or None."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for folder in ("cl_lib", "tests"):
+            shutil.copytree(ROOT / folder, Path(scratch, folder))
+        shutil.copy(ROOT / "pyproject.toml", scratch)
+        Path(scratch, "cl_lib", mutant.file).write_text(mutant.source, encoding="utf-8")
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", "-x", "-q", "--tb=no", *TARGETS[mutant.file][1]],
+            cwd=scratch,
+            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            capture_output=True,
+            encoding="utf-8",
+            timeout=TIMEOUT_SECONDS,
+        )
+    if done.returncode == 0:
+        return None
+    if not (failure := re.search(r"^FAILED (\S+?)(\[|\s|$)", done.stdout, re.MULTILINE)):
+        raise SystemExit(f"the checks did not run for {mutant.description}:\n{done.stdout}")
+    return failure[1]
+
+
+def main() -> int:
+    """Report each error with the check that caught it."""
+    files = [file for file in TARGETS if any(part in file for part in sys.argv[1:] or [""])]
+    planted = [mutant for file in files for mutant in mutants(file, TARGETS[file][0].split())]
+    # A check that fails anyway would seem to catch everything.
+    intact = [Mutant(f, f, (ROOT / "cl_lib" / f).read_text(encoding="utf-8")) for f in files]
+    intact = list({tuple(TARGETS[mutant.file][1]): mutant for mutant in intact}.values())
+    survivors = 0
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        if failing := set(pool.map(first_failure, intact)) - {None}:
+            raise SystemExit(f"these checks fail with no error planted: {failing}")
+        for mutant, check in zip(planted, pool.map(first_failure, planted), strict=True):
+            survivors += check is None
+            print(f"{mutant.description}\n    {f'caught by {check}' if check else 'SURVIVED'}")
+    print(f"{len(planted) - survivors} of {len(planted)} planted errors were caught.")
+    return 1 if survivors else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
