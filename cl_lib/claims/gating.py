@@ -37,7 +37,8 @@ def gating_formulas() -> Evidence:
 
 @claim(
     "Section 5.1",
-    "Transfer is best at α = min(ρb/ρa, 1): gating helps it if ρb < ρa, and otherwise hurts it.",
+    "Transfer is best at α = min(ρb/ρa, 1). So gating hurts it if ρb ≥ ρa, and otherwise helps "
+    "it as long as α ≥ ρb/ρa.",
     f"α in steps of 0.25, where the claim puts the best at 0.5 and at 1; {IN_THE_LIMIT}.",
 )
 def best_gate() -> Evidence:
@@ -97,9 +98,9 @@ def best_gate_average() -> Evidence:
 
 @claim(
     "Appendix B.1, Fig. 8",
-    "There are three phases. For ρb < ρa, dense gates lose transfer. Otherwise the scores trade "
-    "off, except that retention recovers at large α if ρb ≥ 2ρa/3 + 1/(3ρa), or ρb ≥ 2√2/3 with "
-    "ρa ≥ 1/√2.",
+    "There are three phases. For ρb < ρa, dense gates lose both scores. Otherwise the scores "
+    "trade off, except that retention rises over a range of large α if ρb ≥ 2ρa/3 + 1/(3ρa), or "
+    "ρb ≥ 2√2/3 with ρa ≥ 1/√2.",
     "The slopes of the formulas in α against the stated regions, at 2,500 similarities. Points "
     "within 0.005 of a boundary are left out, since α moves in steps of 0.002.",
 )
@@ -116,6 +117,9 @@ def gating_phases() -> Evidence:
 
     return Evidence(
         {
+            "Rises of retention beyond α = ρb/ρa": equals(
+                ((slopes.retention > 0) & (slopes.alpha > b / a + 0.005)).sum(), 0
+            ),
             "Misplaced by the lower boundary": misplaced((slopes.transfer < 0).any("alpha"), a - b),
             "Misplaced by the upper boundary": misplaced(
                 (slopes.retention > 0).any("alpha"), b - upper

@@ -1,5 +1,6 @@
 """Run the claims, and present the outcomes as text, JSON or HTML."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -80,14 +81,19 @@ class Outcome:
 
     def _repr_html_(self) -> str:
         items = "".join(
-            f"<li><b>{escape(label)}.</b> {escape(text)}</li>" for label, text in self._details()
+            f"<li><b>{_html(label)}.</b> {_html(text)}</li>" for label, text in self._details()
         )
         title = f"{self.claim.section}: {self.verdict}"
         return (
             f'<div class="admonition claim {_STYLES[self.verdict]}" id="{self.name}">'
             f'<p class="admonition-title">{escape(title)}</p>'
-            f"<p>{escape(self.claim.statement)} <code>{self.name}</code></p><ul>{items}</ul></div>"
+            f"<p>{_html(self.claim.statement)} <code>{self.name}</code></p><ul>{items}</ul></div>"
         )
+
+
+def _html(text: str) -> str:
+    """Escape the text, and lower the subscripts of symbols such as ρa and Nx."""
+    return re.sub(r"(ρ(?=[abg])|N(?=[xsy]\b))(.)", r"\1<sub>\2</sub>", escape(text))
 
 
 class Ledger(tuple[Outcome, ...]):

@@ -124,9 +124,9 @@ def fisher_retention() -> Evidence:
 
 
 @claim(
-    "Section 6.2",
-    "Retention under the Fisher penalty is perfect whenever Ns ≪ Nx(1 − ρa²), as in the "
-    "simulations of 500 steps.",
+    "Our question on section 6.2",
+    "Is the Fisher penalty's perfect retention reached in the 500 steps of the paper's "
+    "simulations? The paper claims it only at convergence.",
     "ρa = 0.99, ρb = 0 and γ = 0.5 with 10⁸ inputs, so that the condition is amply met; 200 runs "
     "of 500 steps.",
 )

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from cl_lib.checks import Check, matches
+from cl_lib.checks import Check, equals, matches
 from cl_lib.claims.claim import Evidence, claim
 from cl_lib.claims.runs import (
     IN_THE_LIMIT,
@@ -12,10 +12,15 @@ from cl_lib.claims.runs import (
     against_formulas,
     scores_match,
 )
+from cl_lib.linear.literal import descend
+from cl_lib.linear.schedule import Schedule
 from cl_lib.linear.simulation import simulate
 from cl_lib.model.methods import (
     ActivityGating,
+    Euclidean,
+    Fisher,
     PlasticityGating,
+    Stage,
     Vanilla,
 )
 from cl_lib.model.tasks import TaskPair
@@ -96,30 +101,52 @@ def scores_in_the_code() -> Evidence:
 
 
 @claim(
+    "Appendices B.1, B.2, C.1 and C.2.1, Eq. 8",
+    "For any matrices, with R = B − W_old A, gradient descent changes the weights by R (DA)⁺ "
+    "under activity gating, R (AᵀDA)⁻¹AᵀD under plasticity gating, R (AᵀA + λI)⁻¹Aᵀ under the "
+    "Euclidean penalty, and by the least change that fits the new task and keeps the old outputs "
+    "under the Fisher penalty.",
+    "The literal simulator, run until it stops, against each formula, on matrices with uniform "
+    "entries.",
+)
+def fixed_points_of_the_methods() -> Evidence:
+    rng = np.random.default_rng(0)
+    (A, A_old), B, W_old = rng.random((2, 40, 3)), rng.random((2, 3)), rng.random((2, 40))
+    gate = (rng.random(40) < 0.5).astype(np.float64)
+    stage = Stage(index=1, A=A, B=B, W_old=W_old, A_old=(A_old,), gate=gate)
+    R, DA, inv, pinv = B - W_old @ A, gate[:, None] * A, np.linalg.inv, np.linalg.pinv
+    changes = {
+        ActivityGating(0.5): (B - W_old @ DA) @ pinv(DA),
+        PlasticityGating(0.5): R @ inv(A.T @ DA) @ DA.T,
+        Euclidean(0.5): R @ inv(A.T @ A + 40 / 3 * np.eye(3)) @ A.T,
+        Fisher(0.5): np.hstack([R, 0 * R]) @ pinv(np.hstack([A, A_old])),
+    }
+    checks = {}
+    for method, change in changes.items():
+        *_, W = descend(method, stage, Schedule(steps=None, lr=0.01))
+        checks[type(method).__name__] = equals(W - W_old, change, 1e-8)
+    return Evidence(checks)
+
+
+@claim(
     "Appendix D",
     "For a tall gated matrix X = DA, the Gram matrix tends to (αNx/Ns) I, the pseudo-inverse to "
     "a multiple of Xᵀ, and the projector onto its columns to a multiple of XXᵀ.",
-    "The relative squared error of each, for 10 latents and 1,000 open inputs, in 200 draws. "
-    "Each should be (Ns + 1)/(αNx), up to twice the square of that.",
+    "The relative squared error of each, for 10 latents, 600 inputs and α = 0.5, in 100 draws. "
+    "Each should be (Ns + 2 − α)/(αNx), up to twice the square of that.",
 )
 def tall_matrices() -> Evidence:
-    n_open, n_s = 1000, 10
-    X = np.random.default_rng(0).standard_normal((N_SEEDS, n_open, n_s)) / np.sqrt(n_open)
-    pseudo_inverse, identity = np.linalg.pinv(X), np.eye(n_s)
-    # X = U S Vᵀ, so the two projectors differ by U (S² - I) Uᵀ, which need not be formed.
-    differences = {
-        "Gram matrix": X.mT @ X - identity,
-        "Pseudo-inverse": X.mT - pseudo_inverse,
-        "Projector": np.linalg.svdvals(X)[:, None] ** 2 - 1,
-    }
-    expected = (n_s + 1) / n_open
+    n_x, n_s, alpha, rng = 600, 10, 0.5, np.random.default_rng(0)
+
+    def squared_errors() -> list[float]:
+        X = (rng.random((n_x, 1)) < alpha) * rng.standard_normal((n_x, n_s)) / np.sqrt(alpha * n_x)
+        inverse = np.linalg.pinv(X)
+        gaps = X.T @ X - np.eye(n_s), X.T - inverse, X @ (X.T - inverse)
+        return [np.sum(gap**2) / n_s for gap in gaps]
+
+    errors = xr.DataArray([squared_errors() for _ in range(100)], dims=("seed", "which"))
+    expected = (n_s + 2 - alpha) / (alpha * n_x)
+    names = "Gram matrix", "Pseudo-inverse", "Projector"
     return Evidence(
-        {
-            name: matches(
-                xr.DataArray(np.sum(gap**2, axis=(1, 2)) / n_s, dims="seed"),
-                expected,
-                2 * expected**2,
-            )
-            for name, gap in differences.items()
-        }
+        {name: matches(errors[:, k], expected, 2 * expected**2) for k, name in enumerate(names)}
     )

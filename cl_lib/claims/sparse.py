@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from cl_lib import sweeps
-from cl_lib.checks import Check, matches
+from cl_lib.checks import Check, equals, matches
 from cl_lib.claims.claim import Evidence, claim
 from cl_lib.claims.runs import (
     GRID,
@@ -14,6 +14,7 @@ from cl_lib.claims.runs import (
     against_formulas,
 )
 from cl_lib.linear.simulation import simulate
+from cl_lib.model.arrays import Array
 from cl_lib.model.methods import (
     PlasticityGating,
     SoftThreshold,
@@ -21,6 +22,7 @@ from cl_lib.model.methods import (
     Vanilla,
 )
 from cl_lib.model.tasks import TaskPair
+from cl_lib.model.thresholded import moments
 
 
 @claim(
@@ -55,7 +57,8 @@ def soft_threshold_invariance() -> Evidence:
     return Evidence(
         unchanged(5000),
         "Training must be brief, here 150 steps. The threshold gives the inputs a covariance of "
-        "full rank, so the old task fades over a few thousand steps.",
+        "full rank, so the old task fades over a few thousand steps at these sizes, and more "
+        "slowly in a wider network.",
         unchanged(150),
     )
 
@@ -77,4 +80,36 @@ def soft_threshold_needs_sampling() -> Evidence:
     agreement = matches(sampled, xr.DataArray(exact, dims=("output", "input")))
     return Evidence(
         {"Closed form against samples": Check(not agreement.passed, agreement.description)}
+    )
+
+
+@claim(
+    "Appendix B.3",
+    "With many latents, the thresholded input has the moments of α times the input, and the task "
+    "is learned as well as without the threshold.",
+    "The exact moments for 200 inputs, 1,000 latents and α = 0.6, as a relative squared error. "
+    "Then the error on task 1 just after learning it, in the stored runs of 500 steps. Each is "
+    "allowed 2/Ns.",
+)
+def soft_threshold_moments() -> Evidence:
+    A, method = TaskPair(n_x=200, n_s=1000).draw().features[0], SoftThreshold(0.6)
+    exact, linear = moments(A, method.threshold), 0.6 * A
+    learned = sweeps.load("soft_threshold_drift").error.sel(steps=500, stage=1, task=0)
+
+    def close(ours: Array, theirs: Array) -> Check:
+        return equals(np.sum((ours - theirs) ** 2) / np.sum(theirs**2), 0, 2 / 1000)
+
+    def off_diagonal(matrix: Array) -> Array:
+        return matrix[np.triu_indices(len(matrix), 1)]
+
+    others = {
+        "With the latent": close(exact.cross, linear),
+        "Error left": matches(learned, 0.0, 2 / 30),
+    }
+    return Evidence(
+        {"Between inputs": close(exact.second, linear @ linear.T)} | others,
+        "Only between different inputs. Each input's own variance is larger, and that is what "
+        "later erases the old task.",
+        {"Between inputs": close(off_diagonal(exact.second), off_diagonal(linear @ linear.T))}
+        | others,
     )

@@ -49,8 +49,9 @@ def vanilla_formulas() -> Evidence:
 
 
 @claim(
-    "Section 4, Appendix E.1",
-    "The formulas also describe a network of 3,000 inputs and 30 latents.",
+    "Our question on section 4",
+    "Are the formulas exact enough at 3,000 inputs that no bias can be seen? The paper claims "
+    "only that they describe its simulations well.",
     "1,000 runs of 100 steps, where the paper has 10, with no allowance for the finite width.",
 )
 def formulas_at_finite_width() -> Evidence:
@@ -58,7 +59,7 @@ def formulas_at_finite_width() -> Evidence:
     measured, theory = simulate(tasks, Vanilla(), 1000, steps=100), predict(tasks, Vanilla())
     return Evidence(
         scores_match(measured, theory, 0.0),
-        "To within 2 Ns/Nx = 0.02, a bias that is smaller than most of the paper's error bars.",
+        "To within 2 Ns/Nx = 0.02, a bias that ten runs rarely reveal.",
         scores_match(measured, theory, allowance(measured)),
     )
 
@@ -89,6 +90,15 @@ def asymmetry() -> Evidence:
 def transfer_peak() -> Evidence:
     rise = wide(np.arange(11) / 10, 0.5, Vanilla()).transfer.diff("rho_a")
     return Evidence({"Rises, then falls": exceeds(rise * xr.where(rise.rho_a <= 0.5, 1, -1))})
+
+
+@claim(
+    "Section 4",
+    "With dissimilar features the old task is barely forgotten, whatever the readouts.",
+    f"ρa = 0.1, with ρb from 0 to 1; {IN_THE_LIMIT}.",
+)
+def unrelated_features() -> Evidence:
+    return Evidence({"Retention above 0.95": exceeds(wide(0.1, GRID, Vanilla()).retention, 0.95)})
 
 
 @claim(

@@ -11,9 +11,9 @@ from scipy.special import erfc, ndtr, owens_t
 
 from cl_lib.model.arrays import Array
 
-# Up to this correlation, the terms beyond the last are below 1e-14 of the variance.
+# Up to this correlation, the terms from later Hermite polynomials are below 1e-13.
 _WEAK_CORRELATION = 0.5
-_LAST_ORDER = 31
+_LAST_HERMITE = 30
 # An input whose threshold is this many deviations away is silent, to the last bit.
 _SILENT = 40.0
 _NUMBERS_PER_BLOCK = 2**15
@@ -71,7 +71,7 @@ def hermite_coefficients(t: Array) -> Array:
     """
     coefficients = [erfc(t / np.sqrt(2))]
     before, hermite = _density(t), t * _density(t)  # density * He_n / sqrt(n!), for n = 0, 1
-    for n in range(1, _LAST_ORDER - 1):
+    for n in range(1, _LAST_HERMITE):
         if n % 2:
             coefficients.append(2 * hermite / np.sqrt((n + 1) * (n + 2)))
         before, hermite = hermite, (t * hermite - np.sqrt(n) * before) / np.sqrt(n + 1)

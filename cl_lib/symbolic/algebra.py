@@ -13,16 +13,24 @@ def squared_norm(matrix: sp.MatrixExpr) -> sp.Expr:
 
 
 def differentiate(loss: sp.Expr, matrix: sp.MatrixSymbol) -> sp.MatrixExpr:
-    """Return the gradient of a sum of traces with respect to a matrix.
+    """Return the gradient, with respect to a matrix, of a function of traces.
 
-    It goes term by term, because sympy 1.14's own `diff` of such a sum is silently 0.
+    It applies the chain rule itself, because sympy 1.14's `diff` of a sum of traces is
+    silently 0.
 
     >>> X, E = sp.MatrixSymbol("X", 2, 3), sp.MatrixSymbol("E", 2, 3)
     >>> differentiate(squared_norm(X - E) / 2 + squared_norm(X), X)
     -E + 3*X
     """
-    terms = sp.Add.make_args(sp.expand_mul(loss, deep=False))
-    gradients = [term.diff(matrix) for term in terms if term.has(matrix)]
+    traces = {trace: sp.Dummy() for trace in as_expression(loss).atoms(sp.Trace)}
+    outer, restore = loss.xreplace(traces), {dummy: trace for trace, dummy in traces.items()}
+    if outer.has(matrix) or any(trace.arg.has(sp.Trace) for trace in traces):
+        raise ValueError(f"the loss must be a function of traces that are not nested, got {loss}")
+    gradients = [
+        outer.diff(dummy).xreplace(restore) * trace.diff(matrix)
+        for trace, dummy in traces.items()
+        if trace.has(matrix)
+    ]
     return sum(gradients, sp.ZeroMatrix(*matrix.shape)).doit().expand()
 
 
@@ -85,6 +93,13 @@ def factor_right(expression: sp.MatrixExpr, *endings: sp.MatrixExpr) -> list[sp.
         else:
             raise ValueError(f"the term {term} ends in none of {', '.join(map(str, endings))}")
     return coefficients
+
+
+def as_expression(expression: object) -> sp.Basic:
+    """Refuse what is not a sympy scalar or matrix."""
+    if not isinstance(expression, sp.Expr | int | float):
+        raise TypeError(f"expression must be a sympy scalar or matrix, got {expression!r}")
+    return sp.sympify(expression)
 
 
 def terms_of(matrix: sp.MatrixExpr) -> list[sp.MatrixExpr]:

@@ -1,10 +1,13 @@
 """Typeset results, and turn them into numbers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
 import xarray as xr
+
+from cl_lib.model import validation
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,20 +24,16 @@ class Equations:
         return rf"$$\begin{{aligned}}{rows}\end{{aligned}}$$"
 
 
-def show(*names_and_values: str | sp.Basic) -> Equations:
-    """Typeset name = value for each pair of arguments. The names are LaTeX.
+def show(equations: Mapping[str, sp.Basic]) -> Equations:
+    """Typeset name = value for each entry. The names are LaTeX.
 
     >>> x = sp.Symbol("x")
-    >>> show("f", x**2, "f'", sp.diff(x**2))
+    >>> show({"f": x**2, "f'": sp.diff(x**2)})
     f = x**2
     f' = 2*x
     """
-    names, values = names_and_values[::2], names_and_values[1::2]
-    if len(names) != len(values):
-        raise ValueError(
-            f"show needs a value after each name, got {len(names_and_values)} arguments"
-        )
-    return Equations(tuple(zip(map(str, names), values, strict=True)))
+    validation.instance("equations", equations, Mapping, "a dict from names to values")
+    return Equations(tuple(equations.items()))
 
 
 def evaluate(
@@ -70,4 +69,5 @@ def evaluate(
 
 
 def _latex(value: sp.Basic) -> str:
-    return sp.latex(value).replace("^{T}", r"^{\top}").replace("_{old}", r"_\text{old}")
+    latex = sp.latex(value).replace("^{T}", r"^{\top}").replace(r"\mathbb{I}", "I")
+    return latex.replace("_{old}", r"_\text{old}")

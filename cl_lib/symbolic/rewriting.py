@@ -5,8 +5,8 @@ from collections.abc import Callable
 import sympy as sp
 
 from cl_lib.model import validation
-from cl_lib.symbolic.algebra import factors_of, product, squared_norm, terms_of
-from cl_lib.symbolic.symbols import N_x, N_y
+from cl_lib.symbolic.algebra import as_expression, factors_of, product, squared_norm, terms_of
+from cl_lib.symbolic.symbols import Gate, N_x, N_y
 from cl_lib.symbolic.wick import degree_in_width, expectation
 
 MAX_ORDER = 6
@@ -15,7 +15,8 @@ MAX_ORDER = 6
 def woodbury(expression: sp.Basic) -> sp.Basic:
     """Rewrite each (M + U V)⁻¹ as M⁻¹ - M⁻¹ U (I + V M⁻¹ U)⁻¹ V M⁻¹.
 
-    U V is the term that passes through another dimension than that of M, as A Aᵀ does.
+    U V is a term that passes through a smaller dimension, as A Aᵀ does. M must have a term
+    of full rank, such as a multiple of I.
 
     >>> from cl_lib.symbolic import A1
     >>> woodbury(sp.Inverse(sp.Identity(N_x) + A1 * A1.T))
@@ -30,7 +31,7 @@ def woodbury(expression: sp.Basic) -> sp.Basic:
         return M.inv() - M.inv() * U * sp.Inverse(small) * V * M.inv()
 
     rewritten = _at_inverses(expression, rewrite)
-    return _if_changed(expression, rewritten, "inverse of the form (M + U V)⁻¹")
+    return _if_changed(expression, rewritten, "inverse of the form (M + U V)⁻¹ with M invertible")
 
 
 def push_through(expression: sp.Basic) -> sp.Basic:
@@ -54,7 +55,7 @@ def push_through(expression: sp.Basic) -> sp.Basic:
                 return sp.MatMul(scalar, *factors[:start], small, *pushed, *factors[place + 1 :])
         return word
 
-    rewritten = expression.replace(lambda part: isinstance(part, sp.MatMul), rewrite)
+    rewritten = as_expression(expression).replace(lambda part: isinstance(part, sp.MatMul), rewrite)
     return _if_changed(expression, rewritten, "product of the form V (c I + U V)⁻¹")
 
 
@@ -62,7 +63,8 @@ def inverse_series(expression: sp.Basic, order: int = 0) -> sp.Basic:
     """Expand each inverse about its mean, X⁻¹ = (I + E + E² + ... + E^order) / m.
 
     Here m I is the mean of X, and E = I - X/m. For X = Aᵀ A, E is of the size
-    sqrt(N_s/N_x), so order 0 gives the wide limit and order 2 its first correction.
+    sqrt(N_s/N_x), so order 0 gives each term's wide limit and order 2 its first
+    correction. Where the leading terms of a sum cancel, its limit needs a higher order.
 
     Raises:
         ValueError: If X is N_x by N_x, where E is not small, or if its mean is zero.
@@ -105,7 +107,7 @@ def wide_limit(expression: sp.Basic) -> sp.Basic:
     if expression.has(sp.MatrixExpr) or not expression.is_rational_function(N_x):
         raise ValueError(
             f"wide_limit needs a ratio of polynomials in N_x, got {expression}; "
-            "take the expectation first"
+            "of a random expression, take the expectation first"
         )
     numerator, denominator = (sp.Poly(part, N_x) for part in expression.as_numer_denom())
     if (degree := numerator.degree() - denominator.degree()) < 0:
@@ -120,11 +122,26 @@ def wide_error(residual: sp.MatrixExpr) -> sp.Expr:
 
     It takes three steps in turn: `inverse_series`, `expectation` and `wide_limit`.
 
+    Raises:
+        ValueError: If a term grows with N_x. Its cancellation against another would need
+            more of the series than the first term.
+
     >>> from cl_lib.symbolic import B1, B2
     >>> wide_error(B2 - B1)
     2 - 2*rho_b
     """
-    return wide_limit(expectation(squared_norm(inverse_series(residual))) / N_y)
+    validation.instance("residual", residual, sp.MatrixExpr, "a sympy matrix")
+    # Multiplying out first lets an inverse cancel exactly wherever it can.
+    terms = [inverse_series(term) for term in terms_of(residual)]
+    for term in terms:
+        size = expectation(squared_norm(term))
+        if size != 0 and degree_in_width(size) > 0:
+            raise ValueError(
+                f"the term {term} grows with N_x, so the first term of the series is not enough; "
+                "if it came from woodbury, try push_through"
+            )
+    total = sum(terms, sp.ZeroMatrix(*residual.shape))
+    return wide_limit(expectation(squared_norm(total)) / N_y)
 
 
 def _stays_random(matrix: sp.MatrixExpr, mean: sp.Expr) -> bool:
@@ -144,7 +161,7 @@ def _at_inverses(
         inverse = rewrite(power.base)
         return inverse if power.exp == -1 else sp.MatPow(inverse, -power.exp)
 
-    return expression.replace(is_inverse, replace)
+    return as_expression(expression).replace(is_inverse, replace)
 
 
 def _if_changed(before: sp.Basic, after: sp.Basic, pattern: str) -> sp.Basic:
@@ -159,10 +176,16 @@ def _low_rank_update(matrix: sp.MatrixExpr) -> tuple[sp.MatrixExpr, ...] | None:
     for term in terms if len(terms) > 1 else ():
         scalar, factors = factors_of(term)
         for cut, factor in enumerate(factors[:-1], start=1):
-            if factor.cols != matrix.rows:
-                rest = sp.MatAdd(*(other for other in terms if other is not term)).doit()
-                return rest, scalar * product(factors[:cut]), product(factors[cut:])
+            if factor.cols not in (matrix.rows, N_x):
+                rest = [other for other in terms if other is not term]
+                if any(map(_has_full_rank, rest)):
+                    M = sp.MatAdd(*rest).doit()
+                    return M, scalar * product(factors[:cut]), product(factors[cut:])
     return None
+
+
+def _has_full_rank(term: sp.MatrixExpr) -> bool:
+    return all(f.rows == f.cols and not isinstance(f, Gate) for f in factors_of(term)[1])
 
 
 def _multiple_of_identity(matrix: sp.MatrixExpr) -> sp.Expr | None:

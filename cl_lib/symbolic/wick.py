@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sympy as sp
 
 from cl_lib.symbolic import words
+from cl_lib.symbolic.algebra import as_expression
 from cl_lib.symbolic.loops import Network, Pairs
 from cl_lib.symbolic.symbols import GATES, N_x
 
@@ -35,7 +36,7 @@ def expectation(expression: sp.Basic) -> sp.Basic:
     >>> expectation(A1.T * D1 * A2)
     (N_x*alpha*rho_a/N_s)*I
     """
-    expression = _as_expression(expression)
+    expression = as_expression(expression)
     polynomial = words.expand(expression)
     if not isinstance(expression, sp.MatrixExpr):
         return _mean(polynomial)
@@ -80,13 +81,14 @@ def pairings(expression: sp.Expr) -> list[Pairing]:
     ((0, 1), (2, 3)): order 1, weight N_x
     ((0, 2), (1, 3)): order 1, weight N_x*rho_a**2/N_s
     """
-    expression = _as_expression(expression)
+    expression = as_expression(expression)
     if isinstance(expression, sp.MatrixExpr):
         raise ValueError(f"pairings needs a scalar, got the matrix {expression}; take its trace")
     found = [
         (term, pairs, sp.factor(coefficient * tally.weight()))
         for term, coefficient, network in _networks(words.expand(expression), MAX_LISTED_PAIRINGS)
         for pairs, tally in network.pairings()
+        if coefficient != 0
     ]
     degrees = [degree_in_width(weight) for *_, weight in found]
     listed = [
@@ -103,14 +105,10 @@ def pairings(expression: sp.Expr) -> list[Pairing]:
 
 def degree_in_width(value: sp.Expr) -> int:
     """Return the power of N_x with which a rational function grows."""
+    if not value.is_rational_function(N_x):
+        raise ValueError(f"{value} is not a ratio of polynomials in N_x, so it has no order")
     numerator, denominator = sp.fraction(sp.together(value))
     return int(sp.degree(numerator, N_x) - sp.degree(denominator, N_x))
-
-
-def _as_expression(expression: object) -> sp.Basic:
-    if not isinstance(expression, sp.Expr | int | float):
-        raise TypeError(f"expression must be a sympy scalar or matrix, got {expression!r}")
-    return sp.sympify(expression)
 
 
 def _networks(

@@ -6,10 +6,10 @@ from cl_lib.symbolic import A1, N_x, evaluate, rho_a, rho_b, show
 
 
 def test_equations_are_typeset_in_the_books_notation():
-    latex = show("G", A1.T * A1, "r", rho_a)._repr_latex_()
+    latex = show({"G": A1.T * A1, "r": rho_a})._repr_latex_()
     assert r"G &= A_{1}^{\top} A_{1}" in latex
     assert r"r &= \rho_{a}" in latex
-    with pytest.raises(ValueError, match="a value after each name"):
+    with pytest.raises(TypeError, match="a dict from names to values"):
         show("G")
 
 

@@ -129,11 +129,22 @@ def test_wide_error_gives_the_vanilla_transfer():
 
 def test_a_sum_of_traces_has_the_sum_of_the_gradients():
     W = sp.MatrixSymbol("W", N_y, N_x)
-    loss = (squared_norm(B1 - W * A1) + gamma * squared_norm(W * A2)) / 2
+    loss = squared_norm(B1 - W * A1) / 2 + gamma * (squared_norm(W) + squared_norm(W * A2)) / 2
     values = numbers(0) | {W: np.random.default_rng(1).standard_normal((2, 7))}
     nudge = np.random.default_rng(2).standard_normal((2, 7))
     up, down = (value(loss, values | {W: values[W] + sign * nudge}).item() for sign in (1, -1))
     assert np.sum(value(differentiate(loss, W), values) * nudge) == pytest.approx((up - down) / 2)
+
+
+def test_the_chain_rule_reaches_through_any_function():
+    W = sp.MatrixSymbol("W", N_y, N_x)
+    values = numbers(0) | {W: np.ones((2, 7))}
+    gradient = differentiate(sp.log(1 + squared_norm(W)), W)
+    np.testing.assert_allclose(value(gradient, values), 2 / 15)
+
+
+def test_what_cancels_exactly_has_no_error():
+    assert wide_error(B1 * A1.T * (WIDE - A1 * (A1.T * A1).inv() * A1.T)) == 0
 
 
 def test_factoring_out_endings():
@@ -151,6 +162,10 @@ def test_factoring_out_endings():
         (inverse_series, sp.Inverse(WIDE + A1 * A1.T), "apply woodbury or push_through"),
         (inverse_series, sp.Inverse(B1 * B1.T), "does not settle"),
         (inverse_series, sp.Inverse(A1.T * A1 - A2.T * A2), "nonzero mean"),
+        (woodbury, sp.Inverse(A1 * A1.T + A2 * A2.T), "M invertible"),
+        (woodbury, sp.Inverse(D1 + A1 * A1.T), "M invertible"),
+        (woodbury, sp.Inverse(sp.Identity(N_s) + A1.T * A1), "there is no inverse"),
+        (wide_error, B1 * A1.T * woodbury(sp.Inverse(WIDE + A1 * A1.T)) * A2, "grows with N_x"),
         (wide_limit, N_x / N_s, "no wide limit"),
         (wide_limit, sp.Trace(D1), "take the expectation first"),
         (lambda e: factor_right(e, A1.T), B1 * A2.T, "ends in none"),
