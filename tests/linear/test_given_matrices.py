@@ -23,6 +23,7 @@ def assert_simulators_agree(tasks, method, **options):
 def awkward_tasks():
     (A1, A2), B = similar_tasks().features, similar_tasks().readouts
     silent = A1 * (np.arange(len(A1)) > 1)[:, None]
+    short = similar_tasks(n_x=3, n_s=12)
     return {
         "three tasks": similar_tasks(3),
         "same features": cl.GivenTasks([A1, -A1], B),
@@ -31,7 +32,10 @@ def awkward_tasks():
         "no first features": cl.GivenTasks([0 * A1, A2], B),
         "no second features": cl.GivenTasks([A1, 0 * A2], B),
         "no second target": cl.GivenTasks([A1, A2], [B[0], 0 * B[1]]),
-        "more latents than inputs": similar_tasks(n_x=3, n_s=12),
+        "more latents than inputs": short,
+        "and one of them silent at first": cl.GivenTasks(
+            [short.features[0] * [[0], [1], [1]], short.features[1]], short.readouts
+        ),
         "scalars": similar_tasks(n_x=1, n_s=1, n_y=1),
     }
 

@@ -4,6 +4,8 @@ import xarray as xr
 
 import cl_lib as cl
 from cl_lib.checks import assert_matches
+from cl_lib.linear import soft
+from cl_lib.linear.schedule import Schedule
 from tests.cases import each_simulator, similar_tasks
 from tests.linear.test_given_matrices import assert_simulators_agree, awkward_tasks
 
@@ -60,11 +62,16 @@ def test_the_krylov_shortcut_is_exact(zero_target, monkeypatch):
 
 @each_simulator
 def test_no_threshold_is_vanilla_learning(simulator):
-    soft, plain = (
+    unthresholded, plain = (
         cl.simulate(similar_tasks(), m, simulator=simulator)
         for m in (cl.SoftThreshold(1), cl.Vanilla())
     )
-    xr.testing.assert_allclose(soft, plain, atol=1e-8)
+    xr.testing.assert_allclose(unthresholded, plain, atol=1e-8)
+
+
+def test_the_fixed_point_drops_only_eigenvalues_below_the_documented_cutoff():
+    gain = soft._gain(np.array([2, 2.1e-12, 1.9e-12]), Schedule(steps=None, lr=1))
+    np.testing.assert_allclose(gain, [0.5, 1 / 2.1e-12, 0])
 
 
 def test_the_fixed_point_does_not_remember_the_first_task():

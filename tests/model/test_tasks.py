@@ -85,6 +85,11 @@ def test_resampling_keeps_entries_and_mixing_does_not():
     assert not np.equal(*cl.TaskPair(0.7).draw().features).any()
 
 
+def test_unrelated_tasks_are_the_same_fresh_draw_under_both_couplings():
+    mixed, resampled = (cl.TaskPair(0, 0, coupling=name).draw() for name in ("mix", "resample"))
+    np.testing.assert_array_equal(mixed.features, resampled.features)
+
+
 def test_a_grid_has_no_single_draw():
     with pytest.raises(ValueError, match="one value of rho_b"):
         cl.TaskPair(rho_b=[0, 1]).draw()
