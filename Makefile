@@ -16,10 +16,11 @@ export JUPYTER_PREFER_ENV_PATH := 1
 # Threads that spin while they wait make torch many times slower on a busy machine.
 export OMP_WAIT_POLICY ?= PASSIVE
 
-.PHONY: help setup book test lint benchmark mutants results check-install check-conda constraints clean
+.PHONY: help setup book test lint benchmark mutants results check-install check-conda check-slurm \
+	constraints clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "%-15s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "%-15s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 setup: $(INSTALLED) ## Install everything into .venv
 
@@ -45,21 +46,27 @@ lint: $(INSTALLED) ## Run ruff, mypy and import-linter
 	$(BIN)mypy
 	$(BIN)lint-imports
 
-benchmark: $(INSTALLED) ## Time the simulators, the engine and the figures; run it on an idle machine
+benchmark: $(INSTALLED) ## Time the simulators, the engine and the trainer; run it on an idle machine
 	$(BIN)python benchmarks/linear.py
 	$(BIN)python benchmarks/theory.py
+	$(BIN)python benchmarks/networks.py
 
 mutants: $(INSTALLED) ## Plant errors in the formulas and update rules; see each one caught
 	$(BIN)python scripts/plant_errors.py
 
-results: $(INSTALLED) ## Rerun the slow experiments and store them in the package
+results: $(INSTALLED) ## Rerun the slow experiments, MNIST's at laptop size, and store them
 	$(BIN)python scripts/store_results.py
+	$(BIN)python scripts/store_results.py --profile laptop
+	$(BIN)python scripts/store_results.py --profile paper four_pairs
 
 check-install: $(INSTALLED) ## Install from a wheel and from git, and run outside the checkout
 	bash scripts/check_install.sh $(BIN)uv $(FIND_LINKS) $(addprefix --constraint ,$(CONSTRAINTS))
 
 check-conda: ## Create environment.yml's environment with micromamba; test and build in it
 	bash scripts/check_conda.sh
+
+check-slurm: $(INSTALLED) ## Run a sweep on a one-node Slurm on loopback; needs root
+	bash scripts/check_slurm.sh $(BIN)python
 
 constraints: $(INSTALLED) ## Pin the versions that are now installed
 	{ head -n 1 constraints.txt; $(BIN)uv pip freeze --python $(BIN)python --exclude-editable \
@@ -68,3 +75,5 @@ constraints: $(INSTALLED) ## Pin the versions that are now installed
 
 clean: ## Remove the built book
 	rm -rf _build
+
+include scripts/gpu.mk

@@ -8,11 +8,13 @@ dependencies:
   - python>=3.11,<3.14
   - pip
   - click>=8.1
+  - joblib>=1.4
   - matplotlib-base>=3.8
   - numpy>=2.0
   - pandas>=2.2
   - pooch>=1.8
   - scipy>=1.13
+  - submitit>=1.5
   - sympy>=1.13
   - pytorch-cpu>=2.4
   - tqdm>=4.66

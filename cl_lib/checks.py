@@ -21,10 +21,14 @@ Target = xr.DataArray | float
 
 @dataclass(frozen=True, repr=False)
 class Check:
-    """The outcome of a check, described at the point that came closest to failing."""
+    """The outcome of a check, described at the point that came closest to failing.
+
+    A check that fails is `undecided` if the runs are too few to show the opposite either.
+    """
 
     passed: bool
     description: str
+    undecided: bool = False
 
     def __repr__(self) -> str:
         return self.description
@@ -77,8 +81,14 @@ def exceeds(samples: xr.DataArray, bound: Target = 0.0) -> Check:
     noise = STANDARD_ERRORS * standard_error(samples) + ROUNDING
     needed, least, where = _tightest(noise, margin, samples)
     passed = least > needed
+    if refuted := bool((margin < -noise).any()):
+        least, needed, where = _tightest(-margin, noise, samples)
+        least = -least
+    undecided = not (passed or refuted) and bool(np.isfinite(margin).all())
     verdict = "Exceeds the bound" if passed else "Does not exceed the bound"
-    return Check(passed, f"{verdict}: margin {least:.2g}, needed {needed:.2g} ({where}).")
+    verdict = "Within the noise" if undecided else verdict
+    text = f"{verdict}: margin {least:.2g}, needed {needed:.2g} ({where})."
+    return Check(passed, text, undecided)
 
 
 def equals(values: ArrayLike, expected: ArrayLike, tolerance: float = ROUNDING) -> Check:

@@ -18,6 +18,9 @@ for package in "$scratch"/dist/*.whl "cl-lib @ git+file://$scratch/source"; do
         cd "$place"
         venv/bin/cl-lib figure 2
         test -s figures/figure_2.png -a -s figures/figure_2.csv
+        for number in 7 10 11 12; do
+            time venv/bin/cl-lib figure $number
+        done
         venv/bin/cl-lib train --profile quick
     )
 done

@@ -26,6 +26,8 @@ RANDOM = "tests/linear/test_random_tasks.py"
 SOFT = "tests/linear/test_soft_threshold.py"
 THEORY = "tests/theory/test_prediction.py"
 MOMENTS = "tests/model/test_thresholded.py"
+TRAINERS = "tests/networks/test_trainers.py"
+PENALTIES = "tests/networks/test_penalties.py"
 # For each file: the functions that hold mathematics, and the checks to try, in order.
 TARGETS = {
     "theory/wide_limit.py": (
@@ -50,7 +52,12 @@ TARGETS = {
     "linear/diagonal.py": ("_terms _fixed_point", [AGREEMENT]),
     "linear/soft.py": ("run _gain", [SOFT]),
     "symbolic/loops.py": ("weight _sum_over_inputs _chance_open", ["tests/symbolic/test_wick.py"]),
-    "networks/trainer.py": ("train_epochs", ["tests/networks/test_training.py"]),
+    "networks/trainer.py": ("step", [TRAINERS]),
+    "networks/stacked.py": ("step", [TRAINERS]),
+    "networks/pulls.py": ("of _elementwise _layerwise", [TRAINERS]),
+    "networks/fisher.py": ("diagonal layerwise", [PENALTIES]),
+    "networks/penalties.py": ("__call__ _measure _square _scaled", [PENALTIES]),
+    "networks/gates.py": ("probe_similarity", ["tests/networks/test_gates.py"]),
 }
 
 

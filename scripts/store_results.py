@@ -1,10 +1,36 @@
-"""Run the slow experiments named as arguments, or all of them, and store them in the package."""
+"""Run slow experiments and store their results in the package."""
 
 import sys
 
-from cl_lib.sweeps import linear, store
+import click
+
+from cl_lib import sweeps
+from cl_lib.sweeps import files, linear, mnist, store
+
+OUT_OF_TIME = 75
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--profile", type=click.Choice(["laptop", "paper"]), help="Run the MNIST sweeps.")
+@click.option("--device", default="auto")
+@click.option("--minutes", type=float, help=f"Start nothing after so long, and exit {OUT_OF_TIME}.")
+def main(names: tuple[str, ...], profile: str | None, device: str, minutes: float | None) -> None:
+    """Store NAMES, or else all experiments on the linear model or, with --profile, on MNIST."""
+    names = names or tuple(mnist.plan(profile) if profile else linear.EXPERIMENTS)
+    if profile:
+        runner = sweeps.Runner(device=device, minutes=minutes, progress=True)
+        try:
+            results = store.load_sweeps(names, profile, True, runner)
+        except TimeoutError as error:
+            print(error, file=sys.stderr)
+            sys.exit(OUT_OF_TIME)
+    else:
+        results = {name: linear.EXPERIMENTS[name]() for name in names}
+    for name, result in results.items():
+        files.write(result, store.path_of(name, profile))
+        print("Stored", store.path_of(name, profile))
+
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or linear.EXPERIMENTS:
-        store.write(store.load(name, recompute=True), store.FOLDER / f"{name}.nc")
-        print("Stored", name)
+    main()

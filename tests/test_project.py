@@ -13,6 +13,8 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
+from scripts.run_chapter import code_cells
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "book").rglob("*.md"))
 CONDA_NAMES = {"matplotlib-base": "matplotlib", "pytorch-cpu": "torch"}
@@ -96,6 +98,7 @@ def test_no_cell_escapes_execution_and_every_notebook_asserts(page):
     cells = [cell.source for cell in jupytext.read(page).cells if cell.cell_type == "code"]
     assert len(cells) == read(page).count("{code-cell}")
     assert any("assert" in cell for cell in cells)
+    assert [cell.strip() for cell in code_cells(page)] == [cell.strip() for cell in cells]
 
 
 @each_notebook

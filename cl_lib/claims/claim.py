@@ -7,6 +7,7 @@ from cl_lib.checks import Check
 
 HOLDS = "holds"
 CONDITIONAL = "holds under a condition"
+UNDECIDED = "is not settled"
 FAILS = "does not hold"
 
 
@@ -24,11 +25,13 @@ class Evidence:
 
     @property
     def verdict(self) -> str:
-        """Whether the claim holds, needs its condition, or fails."""
+        """Whether the claim holds, needs its condition, lacks the runs to tell, or fails."""
         if all(check.passed for check in self.as_stated.values()):
             return HOLDS
         if self.condition and all(check.passed for check in self.under_condition.values()):
             return CONDITIONAL
+        if all(check.passed or check.undecided for check in self.as_stated.values()):
+            return UNDECIDED
         return FAILS
 
 

@@ -11,19 +11,28 @@ from typing import Any
 from tqdm import tqdm
 
 from cl_lib.checks import Check
-from cl_lib.claims import gating, penalties, setting, sparse, vanilla
-from cl_lib.claims.claim import CONDITIONAL, FAILS, HOLDS, Claim, Evidence
+from cl_lib.claims import (
+    gating,
+    latent,
+    network_penalties,
+    penalties,
+    permuted,
+    setting,
+    sparse,
+    vanilla,
+)
+from cl_lib.claims.claim import CONDITIONAL, FAILS, HOLDS, UNDECIDED, Claim, Evidence
 from cl_lib.model import validation
 
 CLAIMS = {
     item.name: item
-    for module in (vanilla, gating, sparse, penalties, setting)
+    for module in (vanilla, gating, sparse, penalties, setting, latent, network_penalties, permuted)
     for item in vars(module).values()
     if isinstance(item, Claim)
 }
 NAMES = tuple(CLAIMS)
 
-_STYLES = {HOLDS: "tip", CONDITIONAL: "warning", FAILS: "error"}
+_STYLES = {HOLDS: "tip", CONDITIONAL: "warning", UNDECIDED: "note", FAILS: "error"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +49,7 @@ class Outcome:
 
     @property
     def verdict(self) -> str:
-        """One of "holds", "holds under a condition" and "does not hold"."""
+        """One of "holds", "holds under a condition", "is not settled" and "does not hold"."""
         return self.evidence.verdict
 
     def to_dict(self) -> dict[str, Any]:
@@ -116,7 +125,8 @@ def check(names: Sequence[str] | None = None, *, progress: bool = False) -> Ledg
 
     Each outcome has a `name`, a `verdict` computed from its checks, and `to_dict()`. A claim
     holds if every check of it as stated passes. Failing that, it holds under a condition if
-    it has one and every check under that passes.
+    it has one and every check under that passes. Otherwise it is not settled if its checks
+    fail only for want of runs, and does not hold if one of them shows the opposite.
 
     >>> [outcome] = check(["best-gate-average"])
     >>> outcome.verdict, outcome.to_dict()["section"]

@@ -12,8 +12,9 @@ import click
 def check(names: tuple[str, ...], list_only: bool, as_json: bool) -> None:
     """Test the paper's claims, and give each a verdict.
 
-    A verdict is "holds", "holds under a condition" or "does not hold". All three are
-    results, so the exit status is 0. NAMES picks out some of the claims.
+    A verdict is "holds", "holds under a condition", "is not settled" or "does not hold".
+    All are results, so the exit status is 0. NAMES picks out some of the claims. Those about
+    MNIST are tested on the stored sweeps.
 
     \b
     Examples:

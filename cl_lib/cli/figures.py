@@ -1,6 +1,7 @@
 """The command that writes the paper's figures."""
 
 import json
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,43 @@ import click
 
 from cl_lib.cli import options
 
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def _parse_setting(text: str) -> tuple[str, str | int]:
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise ValueError(f"{text!r} is not NAME=VALUE, as in partition=short")
+    return name.replace("-", "_"), int(value) if value.isdecimal() else value
+
+
+sweep_options = options.Together(
+    click.option(
+        "--work",
+        "folder",
+        type=_FOLDER,
+        help="Where a sweep saves each finished piece, to resume from.  [default: OUT/runs]",
+    ),
+    options.data,
+    options.device,
+    click.option(
+        "--jobs", type=int, help="Pieces to run at once.  [default: one per core, up to 4]"
+    ),
+    click.option("--minutes", type=float, help="Start no piece after so long."),
+    click.option("--slurm", is_flag=True, help="Submit the pieces to Slurm, and wait for them."),
+    click.option(
+        "--sbatch",
+        type=_parse_setting,
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="An option for Slurm, such as partition=short or time=60. May be repeated.",
+    ),
+)
+
 
 @click.command()
 @click.argument("number", type=int)
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="figures",
-    help="The folder to write into.",
-)
+@click.option("--out", type=_FOLDER, default="figures", help="The folder to write into.")
 @click.option(
     "--format",
     "image_format",
@@ -24,15 +53,21 @@ from cl_lib.cli import options
     default="png",
     help="The kind of image.",
 )
-@options.profile
-@options.data
-@click.option(
-    "--recompute",
-    is_flag=True,
-    help="Run the slow panels (4D, 6D) afresh, in place of reading them.",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print the two paths as JSON.")
-def figure(number: int, out: Path, as_json: bool, **given: Any) -> None:
+@options.profile(None)
+@click.option("--recompute", is_flag=True, help="Run the slow panels, in place of reading them.")
+@click.option("--dry-run", is_flag=True, help="Only estimate how long the MNIST sweeps would take.")
+@sweep_options
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def figure(
+    number: int,
+    out: Path,
+    image_format: str,
+    profile: str | None,
+    recompute: bool,
+    dry_run: bool,
+    as_json: bool,
+    **given: Any,
+) -> None:
     """Write one of the paper's figures, and its numbers as CSV.
 
     \b
@@ -43,18 +78,51 @@ def figure(number: int, out: Path, as_json: bool, **given: Any) -> None:
       4  adaptive gating, plasticity gating and the soft threshold
       5  the Euclidean penalty
       6  the Fisher penalty and its diagonal
+      7  latent MNIST: similarity, gating and penalties
       8  the three phases of random gating
       9  the best Euclidean penalty
+      10  latent MNIST: long training, and a strength for each layer
+      11  the penalties in a deep network
+      12  MNIST with permuted pixels and labels
 
-    The linear model always runs at the paper's sizes, whatever the profile.
+    The linear model always runs at the paper's sizes. Figs. 7, 10, 11 and 12 are drawn from
+    the largest stored profile, unless you name one; --recompute runs it (laptop by default),
+    and quick always runs. A sweep that is stopped goes on when the command is repeated.
 
     \b
-    Example:
-      cl-lib figure 2 --out figures
+    Examples:
+      cl-lib figure 7 --out figures
+      cl-lib figure 7 --profile laptop --recompute --dry-run
+      cl-lib figure 11 --profile paper --recompute --slurm --device cuda
     """
-    from cl_lib import figures
+    from cl_lib.figures import catalog
+    from cl_lib.sweeps import Runner
 
-    image, table = figures.save(number, out, **given)
+    sbatch = dict(given.pop("sbatch"))
+    if sbatch and not given["slurm"]:
+        raise click.UsageError("--sbatch needs --slurm")
+    if given["slurm"] and not (recompute or dry_run or profile == "quick"):
+        raise click.UsageError("--slurm needs --recompute, or there is nothing to submit")
+    given |= {
+        "folder": given["folder"] or out / "runs",
+        "slurm": sbatch if given["slurm"] else None,
+    }
+    runner = Runner(progress=True, **given)
+    if dry_run:
+        estimate = catalog.estimate(number, profile, runner)
+        click.echo(json.dumps(estimate) if as_json else _in_words(estimate))
+        return
+    image, table = catalog.save(
+        number, out, profile=profile, recompute=recompute, runner=runner, image_format=image_format
+    )
     click.echo(
         json.dumps({"image": str(image), "csv": str(table)}) if as_json else f"{image}\n{table}"
+    )
+
+
+def _in_words(estimate: dict[str, Any]) -> str:
+    return (
+        f"{estimate['pieces_left']:,} of {estimate['pieces']:,} pieces are left, with "
+        f"{estimate['epochs_left']:,} epochs: about {timedelta(seconds=round(estimate['seconds']))}"
+        f" (h:mm:ss), {estimate['workers']} at a time, as timed on this {estimate['timed_on']}."
     )

@@ -96,14 +96,8 @@ def simulate(as_json: bool, method: str, **given: Any) -> None:
 
 
 def _method(name: str, parameters: dict[str, Any]) -> cl.Method:
-    """Build a method from its options, refusing those that it lacks or would ignore."""
-    fields = {field.name: field for field in dataclasses.fields(METHODS[name])}
-    given = {key: value for key, value in parameters.items() if value is not None}
-    for key in given:
-        if key not in fields:
-            raise click.UsageError(f"--method {name} takes no --{key.replace('_', '-')}")
-    for key, field in fields.items():
-        if key not in given and field.default is dataclasses.MISSING:
-            raise click.UsageError(f"--method {name} needs --{key}")
+    fields = dataclasses.fields(METHODS[name])
+    required = [field.name for field in fields if field.default is dataclasses.MISSING]
+    given = options.for_method(name, parameters, [field.name for field in fields], required)
     method: cl.Method = METHODS[name](**given)
     return method

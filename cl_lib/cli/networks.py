@@ -2,24 +2,57 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
 from cl_lib.cli import options, report
+from cl_lib.cli.linear import METHODS
+
+_GATE = ("alpha",)
+_PENALTY = ("strength", "output_strength", "penalize_first")
+_OPTIONS_OF: dict[str, tuple[str, ...]] = {
+    "vanilla": (),
+    "activity-gating": _GATE,
+    "adaptive-gating": _GATE,
+    "euclidean": _PENALTY,
+    "layerwise-fisher": _PENALTY,
+    "diagonal-fisher": _PENALTY,
+}
 
 
 @click.command()
+@click.option(
+    "--task",
+    type=click.Choice(["latent", "permuted"]),
+    default="latent",
+    help="Regress on the digit's bits, or classify through a softmax with permuted labels.",
+)
 @options.grid_option("--rho-a", "The fraction of pixels that stay in place, in [0, 1].", "0.8")
 @options.grid_option("--rho-b", "The fraction of the readout that is kept, in [0, 1].", "0.3")
-@options.profile
+@click.option(
+    "--method",
+    type=click.Choice(list(_OPTIONS_OF)),
+    default="vanilla",
+    metavar="NAME",
+    help=f"The learning rule: {', '.join(_OPTIONS_OF)}.",
+)
+@options.grid_option("--alpha", "For gating: the fraction of units that are open, in (0, 1].")
+@options.grid_option("--strength", "For penalties: lambda, from 0 up.")
+@options.grid_option("--output-strength", "The last layer's lambda, if it is to differ.")
+@click.option(
+    "--penalize-first/--no-penalize-first",
+    default=None,
+    help="Whether task 1 is penalised too.  [default: yes]",
+)
+@options.profile("quick")
 @click.option("--n-seeds", type=int, help="The number of runs.  [default: 3; 10 for paper]")
 @options.seed
-@click.option("--device", default="auto", help="cuda, cuda:N, mps or cpu; auto takes the first.")
+@options.device
 @options.data
 @options.curves
 @options.as_json
-def train(rho_a: Any, rho_b: Any, as_json: bool, **given: Any) -> None:
+def train(task: str, rho_a: Any, rho_b: Any, method: str, as_json: bool, **given: Any) -> None:
     """Transfer and retention of a network on two MNIST tasks.
 
     Prints means over the runs; a column that ends in _se is a standard error.
@@ -27,17 +60,31 @@ def train(rho_a: Any, rho_b: Any, as_json: bool, **given: Any) -> None:
     \b
     Examples:
       cl-lib train --rho-a 1 --rho-b 0
+      cl-lib train --method layerwise-fisher --strength 0.1,1
       cl-lib train --rho-a 0,1 --rho-b 0,1 --profile laptop --json
     """
     from cl_lib import networks
 
     report.require_json_for_curves(given["curves"], as_json)
-    result = networks.train(networks.LatentMNIST(rho_a, rho_b), progress=True, **given)
+    rule = _method(method, {name: given.pop(name) for name in (*_GATE, *_PENALTY)})
+    tasks = (networks.LatentMNIST if task == "latent" else networks.PermutedMNIST)(rho_a, rho_b)
+    result = networks.train(tasks, rule, progress=True, **given)
     title = (
-        f"Latent MNIST at rho_a={rho_a}, rho_b={rho_b}: {result.attrs['profile']} profile, "
-        f"{report.runs(result)}, on {result.attrs['device']}"
+        f"{task.capitalize()} MNIST at rho_a={rho_a}, rho_b={rho_b}, {method}: "
+        f"{result.attrs['profile']} profile, {report.runs(result)}, on {result.attrs['device']}"
     )
-    report.show(result, title, as_json)
+    report.show(result.drop_vars("diverged"), title, as_json)
+
+
+def _method(name: str, parameters: dict[str, Any]) -> Any:
+    """Build a method from its options, refusing those that it lacks or would ignore."""
+    from cl_lib.networks import Penalized
+
+    own = _OPTIONS_OF[name]
+    given = options.for_method(name, parameters, allowed=own, required=own[:1])
+    if own == _PENALTY:
+        return Penalized(cast(Any, name.removesuffix("-fisher")), **given)
+    return METHODS[name](**given)
 
 
 @click.command()

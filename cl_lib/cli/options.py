@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +27,30 @@ def grid_option(
     )
 
 
+def for_method(
+    name: str, parameters: dict[str, Any], allowed: Collection[str], required: Collection[str]
+) -> dict[str, Any]:
+    """Return the options that were given, refusing any that a method lacks or would ignore."""
+    given = {key: value for key, value in parameters.items() if value is not None}
+    for key in given:
+        if key not in allowed:
+            raise click.UsageError(f"--method {name} takes no --{key.replace('_', '-')}")
+    for key in required:
+        if key not in given:
+            raise click.UsageError(f"--method {name} needs --{key}")
+    return given
+
+
+def profile(default: str | None) -> Callable[[Command], Command]:
+    """Return the option that sets the size of MNIST work."""
+    return click.option(
+        "--profile",
+        type=click.Choice(["quick", "laptop", "paper"]),
+        default=default,
+        help="The size of MNIST work: quick uses the sample in the package, the others all digits.",
+    )
+
+
 class Together:
     """One decorator that adds several options, in the order given."""
 
@@ -43,11 +67,8 @@ class Together:
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, with every error.")
 seed = click.option("--seed", default=0, help="Fixes all randomness.")
 curves = click.option("--curves", is_flag=True, help="Add the learning curves to the JSON.")
-profile = click.option(
-    "--profile",
-    type=click.Choice(["quick", "laptop", "paper"]),
-    default="quick",
-    help="The size of MNIST work: quick uses the sample in the package, the others the full set.",
+device = click.option(
+    "--device", default="auto", help="cuda, cuda:N, mps or cpu; auto takes the first."
 )
 data = click.option(
     "--data",

@@ -2,14 +2,17 @@
 
 import importlib
 import os
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from cl_lib.figures.request import Request
 from cl_lib.model import validation
+from cl_lib.sweeps import Runner, store
 
 # Imported on demand, so that a figure of the linear model does not wait for torch.
 _MODULES = {
@@ -19,8 +22,12 @@ _MODULES = {
     4: "other_gates",
     5: "euclidean",
     6: "fisher",
+    7: "latent_mnist",
     8: "gating_phases",
     9: "best_penalty",
+    10: "latent_details",
+    11: "deep_network",
+    12: "permuted_mnist",
 }
 NUMBERS = tuple(_MODULES)
 FORMATS = ("png", "pdf", "svg")
@@ -29,22 +36,32 @@ FORMATS = ("png", "pdf", "svg")
 def compute(
     number: int,
     *,
-    profile: str = "quick",
+    profile: str | None = None,
     data: str | os.PathLike[str] | None = None,
     recompute: bool = False,
+    runner: Runner | None = None,
 ) -> pd.DataFrame:
     """Return the numbers of one figure, a row for each plotted value.
 
-    `profile` and `data` choose the MNIST digits, as for `cl_lib.networks.train`. The
-    linear model always runs at the paper's sizes. Slow panels come from stored results,
-    unless `recompute` is set.
+    Slow panels come from stored results, unless `recompute` is set. `profile` and `runner`
+    are as for `cl_lib.sweeps.load`, and `data` names the folder of the full MNIST set. The
+    linear model always runs at the paper's sizes.
 
     >>> table = compute(2).query("panel == 'B' and source == 'simulation'")
     >>> len(table), int(table.n_seeds.max())
     (30, 10)
     """
-    table: pd.DataFrame = _module(number).compute(Request(profile, data, recompute))
+    table: pd.DataFrame = _module(number).compute(_request(profile, data, recompute, runner))
     return table
+
+
+def estimate(number: int, profile: str | None, runner: Runner) -> dict[str, Any]:
+    """Return the work that is left in a figure's MNIST sweeps, and how long it would take."""
+    from cl_lib.sweeps import estimates
+
+    if not (names := getattr(_module(number), "SWEEPS", ())):
+        raise ValueError(f"figure {number} trains no network, so there is no time to estimate")
+    return estimates.estimate(store.planned(names, profile), runner)
 
 
 def draw(number: int, table: pd.DataFrame | None = None) -> Figure:
@@ -61,9 +78,10 @@ def save(
     number: int,
     folder: str | os.PathLike[str],
     *,
-    profile: str = "quick",
+    profile: str | None = None,
     data: str | os.PathLike[str] | None = None,
     recompute: bool = False,
+    runner: Runner | None = None,
     image_format: str = "png",
 ) -> tuple[Path, Path]:
     """Write figure_N.png (or .pdf, .svg) and figure_N.csv into a folder; return both paths.
@@ -77,11 +95,19 @@ def save(
     validation.one_of("image_format", image_format, FORMATS)
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
-    table = compute(number, profile=profile, data=data, recompute=recompute)
+    table = compute(number, profile=profile, data=data, recompute=recompute, runner=runner)
     image, numbers = (folder / f"figure_{number}.{suffix}" for suffix in (image_format, "csv"))
     draw(number, table).savefig(image)
     table.to_csv(numbers, index=False, float_format="%.10g")
     return image, numbers
+
+
+def _request(
+    profile: str | None, data: str | os.PathLike[str] | None, recompute: bool, runner: Runner | None
+) -> Request:
+    runner = Runner() if runner is None else runner
+    validation.instance("runner", runner, Runner, "a cl_lib.sweeps.Runner")
+    return Request(profile, recompute, runner if data is None else replace(runner, data=data))
 
 
 def _module(number: int) -> ModuleType:

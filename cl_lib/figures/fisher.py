@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from cl_lib import prior, style, sweeps
 from cl_lib.figures import panels, tables
+from cl_lib.figures.measured import NEW_TASK_ERROR
 from cl_lib.figures.request import Request
 from cl_lib.figures.tables import FINE_POSITIVE, SIX_POINTS, rows
 from cl_lib.model.methods import (
@@ -20,7 +21,6 @@ from cl_lib.theory.prediction import predict
 STEPS = 500
 # Near rho_a = 1, 500 steps fall short of the fixed point, which bends the scores sharply.
 PRIOR_POINTS = 12
-NEW_TASK_ERROR = "error on task 2"
 VARIANTS = {False: "free", True: "penalised"}
 
 

@@ -15,9 +15,12 @@ AXIS_LABELS = {
     "rho_b": r"Readout similarity $\rho_b$",
     "alpha": r"Active fraction $\alpha$",
     "gamma": r"Penalty setting $\gamma$",
+    "strength": r"Strength $\lambda$",
+    "output_strength": r"Output layer's $\lambda$",
     "step": "Gradient step",
     "transfer": "Transfer",
     "retention": "Retention",
+    "error on task 1": "Error on task 1",
     "error on task 2": "Error on task 2",
 }
 

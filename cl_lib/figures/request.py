@@ -1,21 +1,28 @@
 """What a caller may choose about a figure."""
 
-import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cl_lib.model import validation
+import xarray as xr
 
-PROFILE_NAMES = ("quick", "laptop", "paper")
+from cl_lib.model import validation
+from cl_lib.sweeps import store
+from cl_lib.sweeps.runner import Runner
 
 
 @dataclass(frozen=True)
 class Request:
-    """The size of any network experiment, where MNIST is, and whether to rerun."""
+    """The size of any network experiment, whether to rerun, and where and how."""
 
-    profile: str
-    data: str | os.PathLike[str] | None
+    profile: str | None
     recompute: bool
+    runner: Runner
 
     def __post_init__(self) -> None:
-        validation.one_of("profile", self.profile, PROFILE_NAMES)
+        if self.profile is not None:
+            validation.one_of("profile", self.profile, store.PROFILE_NAMES)
         validation.flag("recompute", self.recompute)
+
+    def sweeps(self, names: Sequence[str]) -> list[xr.Dataset]:
+        """Return the results of MNIST sweeps."""
+        return list(store.load_sweeps(names, self.profile, self.recompute, self.runner).values())

@@ -20,7 +20,8 @@ _SIDE = 28
 
 def compute(request: Request) -> pd.DataFrame:
     """Return every pixel and label of panels C and D, with the similarities that B marks."""
-    digits = networks.load_mnist(request.data, full=networks.PROFILES[request.profile].full_data)
+    profile = networks.PROFILES[request.profile or "quick"]
+    digits = networks.load_mnist(request.runner.data, full=profile.full_data)
     _, first_of_each = np.unique(digits.test_labels, return_index=True)
     images = digits.test_images[first_of_each]
     rng = Streams(tables.SEED)["figure 1"]
@@ -31,7 +32,7 @@ def compute(request: Request) -> pd.DataFrame:
         both = np.array([images, images[:, pixels]]).reshape(2, 10, _SIDE, _SIDE)
         values = xr.DataArray(both, dims=("task", "digit", "y", "x"), name="pixel")
         part = tables.rows(
-            panel, values, source="MNIST", profile=request.profile, seed=tables.SEED,
+            panel, values, source="MNIST", profile=profile.name, seed=tables.SEED,
             rho_a=rho_a, rho_b=rho_b,
         )  # fmt: skip
         parts.append(part.assign(label=labels[part.task, part.digit]))

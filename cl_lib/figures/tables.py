@@ -24,7 +24,7 @@ SCORES = ("transfer", "retention")
 # Makes a method from its parameter, as ActivityGating does.
 Family = Callable[[Parameter], Method]
 
-_LAST_COLUMNS = ("value", "sd", "n_seeds", "seed")
+_LAST_COLUMNS = ("value", "sd", "se", "n_diverged", "n_seeds", "seed")
 
 
 def rows(panel: str, values: xr.DataArray, **labels: object) -> pd.DataFrame:

@@ -71,6 +71,6 @@ def _storable(value: object) -> object:
         return int(value)
     if isinstance(value, str | float):
         return value
-    if isinstance(value, tuple) and all(isinstance(item, float) for item in value):
+    if isinstance(value, tuple) and value and all(isinstance(item, float) for item in value):
         return list(value)
     return repr(value)

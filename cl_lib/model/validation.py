@@ -16,6 +16,8 @@ Parameter = ArrayLike
 
 # Squares and fourth powers of anything larger overflow.
 MAX_MAGNITUDE = 1e50
+# A network computes in single precision.
+MAX_STRENGTH = 1e12
 
 
 def _complaint(name: str, allowed: str, value: object) -> str:
@@ -55,6 +57,13 @@ def number_or_grid(
     if len(value) == 0 or any(is_sequence(item) for item in value):
         raise ValueError(_complaint(name, allowed, value))
     return tuple(checked(item) for item in value)
+
+
+def number(name: str, value: Any, low: float, high: float, *, open_low: bool = False) -> float:
+    """Return one float between low and high."""
+    one = _as_number(name, value, f"one number in {'(' if open_low else '['}{low:g}, {high:g}]")
+    number_or_grid(name, one, low, high, open_low=open_low)
+    return one
 
 
 def positive_number(name: str, value: object) -> float:

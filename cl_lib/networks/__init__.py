@@ -6,17 +6,31 @@
 """
 
 from cl_lib.networks.download import download_mnist
+from cl_lib.networks.gates import ActivityGates, probe_similarity
+from cl_lib.networks.methods import Penalized
 from cl_lib.networks.mnist import load_mnist
+from cl_lib.networks.penalties import (
+    DiagonalFisherPenalty,
+    EuclideanPenalty,
+    LayerwiseFisherPenalty,
+)
 from cl_lib.networks.profiles import PROFILES, Profile
-from cl_lib.networks.tasks import LatentMNIST, partial_permutation
+from cl_lib.networks.tasks import LatentMNIST, PermutedMNIST, partial_permutation
 from cl_lib.networks.training import train
 
 __all__ = [
     "PROFILES",
+    "ActivityGates",
+    "DiagonalFisherPenalty",
+    "EuclideanPenalty",
     "LatentMNIST",
+    "LayerwiseFisherPenalty",
+    "Penalized",
+    "PermutedMNIST",
     "Profile",
     "download_mnist",
     "load_mnist",
     "partial_permutation",
+    "probe_similarity",
     "train",
 ]

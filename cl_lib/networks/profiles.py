@@ -1,6 +1,6 @@
 """How large a network experiment is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Literal
@@ -14,23 +14,28 @@ MAX_WIDTH = 20_000
 class Profile:
     """The data, network and schedule of an experiment. Vary one with `dataclasses.replace`.
 
-    The paper's text and its published code differ on `init` and `loss`. The defaults
-    follow the code.
+    The paper's text and its published code differ on `init`, `loss` and `probe`. The
+    defaults follow the code.
 
     Attributes:
         name: What figures call it.
         full_data: All of MNIST, or the sample inside the package.
-        width: The number of hidden units.
+        width: The number of units in the first hidden layer.
         lr: The learning rate of plain SGD.
         epochs: Passes over the data per task.
         retention_epochs: The epochs of the second task after which retention is measured.
         n_seeds: The number of runs, unless `train` is told otherwise.
         batch_size: Digits per step.
         init: A layer's initial weights have a standard deviation of 1 over its
-            "fan_in" (code) or its "fan_out" (text).
+            "fan_in" (code) or its "fan_out" (text); "lecun" is 1 over the root of its fan-in.
         loss: The squared error's "mean" over outputs (code), or "half_norm", half its sum
             over outputs (text). Both are averaged over the batch.
         reshuffle: Whether each epoch has a new order of digits, or all share one (code).
+        deeper: The widths of any further hidden layers.
+        probe: Adaptive gating compares the probe with the error "attained" on the first task
+            (code), or with "zero" error (text).
+        earlier_rho_a: A Fisher penalty on the first task needs an earlier task's inputs. This
+            is the fraction of their pixels in place. The code uses the pair's rho_a.
 
     >>> from dataclasses import replace
     >>> replace(PROFILES["quick"], name="as the text", init="fan_out").width
@@ -45,12 +50,17 @@ class Profile:
     retention_epochs: int
     n_seeds: int
     batch_size: int = 300
-    init: Literal["fan_in", "fan_out"] = "fan_in"
+    init: Literal["fan_in", "fan_out", "lecun"] = "fan_in"
     loss: Literal["mean", "half_norm"] = "mean"
     reshuffle: bool = False
+    deeper: Sequence[int] = ()
+    probe: Literal["attained", "zero"] = "attained"
+    earlier_rho_a: float = 0.5
 
     def __post_init__(self) -> None:
         epochs = validation.whole_number("epochs", self.epochs, 1)
+        if not validation.is_sequence(self.deeper):
+            raise TypeError(f"deeper must be a list of widths, got {self.deeper!r}")
         validation.store(
             self,
             full_data=validation.flag("full_data", self.full_data),
@@ -62,9 +72,15 @@ class Profile:
             ),
             n_seeds=validation.whole_number("n_seeds", self.n_seeds, 1),
             batch_size=validation.whole_number("batch_size", self.batch_size, 1),
-            init=validation.one_of("init", self.init, ("fan_in", "fan_out")),
+            init=validation.one_of("init", self.init, ("fan_in", "fan_out", "lecun")),
             loss=validation.one_of("loss", self.loss, ("mean", "half_norm")),
             reshuffle=validation.flag("reshuffle", self.reshuffle),
+            deeper=tuple(
+                validation.whole_number("a width in deeper", width, 1, MAX_WIDTH)
+                for width in self.deeper
+            ),
+            probe=validation.one_of("probe", self.probe, ("attained", "zero")),
+            earlier_rho_a=validation.number("earlier_rho_a", self.earlier_rho_a, 0, 1),
         )
 
 

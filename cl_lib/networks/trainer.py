@@ -1,70 +1,46 @@
-"""The plain trainer: one network, autograd, and SGD."""
+"""The plain trainer: one network at a time, autograd, and SGD. `stacked` is its fast twin."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from cl_lib.networks.mnist import N_PIXELS
+from cl_lib.networks import gates
 from cl_lib.networks.profiles import Profile
-from cl_lib.networks.tasks import N_OUTPUTS
+from cl_lib.networks.student import Examples, Student, error, linears
 
 
-def build_network(profile: Profile, rng: np.random.Generator) -> nn.Sequential:
-    """Return y = b2 + W2 relu(b1 + W1 x), with small Gaussian weights and biases.
+class PlainTrainer:
+    """Trains the students' networks in place."""
 
-    They come from `rng`, so that they are the same on every device and torch's global
-    generator is left alone.
-    """
+    def __init__(self, students: Sequence[Student], examples: Examples, profile: Profile) -> None:
+        self._students, self._examples, self._profile = students, examples, profile
 
-    def layer(n_in: int, n_out: int) -> nn.Module:
-        with torch.random.fork_rng(devices=[]):
-            linear = nn.Linear(n_in, n_out, device="cpu", dtype=torch.float32)
-        deviation = 1 / (n_in if profile.init == "fan_in" else n_out)
-        for parameter in linear.parameters():
-            parameter.detach().copy_(torch.from_numpy(rng.normal(0, deviation, parameter.shape)))
-        return linear
+    def epoch(self, order: Tensor) -> None:
+        """Take one pass through the examples, in the given order."""
+        for student in self._students:
+            pixels = torch.from_numpy(student.task.pixels).to(order.device)
+            table = self._examples.table(student.task)
+            with gates.applied(linears(student.network), student.gate):
+                for rows in order.split(self._profile.batch_size):
+                    inputs = self._examples.images[rows][:, pixels]
+                    step(student, inputs, table[self._examples.labels[rows]], self._profile)
 
-    return nn.Sequential(layer(N_PIXELS, profile.width), nn.ReLU(), layer(profile.width, N_OUTPUTS))
-
-
-def train_epochs(
-    network: nn.Module,
-    inputs: Tensor,
-    targets: Tensor,
-    profile: Profile,
-    n_epochs: int,
-    rng: np.random.Generator,
-) -> Iterator[int]:
-    """Train on one task, pausing after each epoch to yield its number."""
-    scale = 1.0 if profile.loss == "mean" else targets.shape[1] / 2
-    for epoch in range(1, n_epochs + 1):
-        if epoch == 1 or profile.reshuffle:
-            order = torch.from_numpy(rng.permutation(len(inputs))).to(inputs.device)
-            batches = [
-                (inputs[rows], targets[rows]) for rows in torch.split(order, profile.batch_size)
-            ]
-        for x, y in batches:
-            with torch.enable_grad():
-                loss = scale * nn.functional.mse_loss(network(x), y)
-            gradients = torch.autograd.grad(loss, list(network.parameters()))
-            with torch.no_grad():
-                for parameter, gradient in zip(network.parameters(), gradients, strict=True):
-                    parameter.copy_(parameter - profile.lr * gradient)
-        if not torch.isfinite(loss):
-            raise diverged(profile)
-        yield epoch
+    def write_back(self) -> None:
+        """Do nothing, since the networks are always up to date."""
 
 
-@torch.no_grad()
-def mean_squared_error(network: nn.Module, inputs: Tensor, targets: Tensor) -> float:
-    """Return ||y* - y||² / N_y, averaged over the digits."""
-    return float(nn.functional.mse_loss(network(inputs), targets))
-
-
-def diverged(profile: Profile) -> ValueError:
-    """Return the error for a network whose outputs are no longer finite."""
-    return ValueError(
-        f"training diverged: the loss became infinite or NaN at lr={profile.lr:g}; lower lr"
-    )
+def step(student: Student, inputs: Tensor, targets: Tensor, profile: Profile) -> None:
+    """Take one step down the gradient of the loss on a batch, plus any penalty."""
+    parameters = list(student.network.parameters())
+    with torch.enable_grad():
+        loss = error(student.network(inputs), targets, student.task)
+        if profile.loss == "half_norm" and not student.task.softmax:
+            loss = loss * targets.shape[1] / 2
+        if student.penalty is not None:
+            loss = loss + student.penalty()
+    with torch.no_grad():
+        for parameter, gradient in zip(
+            parameters, torch.autograd.grad(loss, parameters), strict=True
+        ):
+            parameter.sub_(profile.lr * gradient)

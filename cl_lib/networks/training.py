@@ -1,29 +1,29 @@
-"""`train`: the two-task experiment on MNIST, over seeds and a grid of similarities."""
+"""`train`: the two-task experiment on MNIST, over seeds and a grid of settings."""
 
-import copy
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import torch
 import xarray as xr
-from torch import Tensor, nn
 from tqdm import tqdm
 
 from cl_lib.model import results, validation
-from cl_lib.model.arrays import Array
 from cl_lib.model.grid import at_point, grid_of, points, shape_of
-from cl_lib.model.streams import Streams
-from cl_lib.networks import trainer
+from cl_lib.model.methods import Vanilla
+from cl_lib.networks import experiment, schedule
 from cl_lib.networks.devices import choose_device
+from cl_lib.networks.methods import NetworkMethod, Penalized, check_method, for_first_task
 from cl_lib.networks.mnist import Digits, Folder, load_mnist
 from cl_lib.networks.profiles import Profile, as_profile
-from cl_lib.networks.tasks import LatentMNIST, LatentTask
+from cl_lib.networks.student import Examples
+from cl_lib.networks.tasks import LatentMNIST, PermutedMNIST, Tasks
 
 
 def train(
-    tasks: LatentMNIST,
+    tasks: Tasks,
+    method: NetworkMethod | None = None,
     *,
     profile: str | Profile = "quick",
     n_seeds: int | None = None,
@@ -31,140 +31,170 @@ def train(
     curves: bool = False,
     device: str | torch.device = "auto",
     data: Folder | None = None,
+    trainer: Literal["stacked", "plain"] = "stacked",
+    on_divergence: Literal["raise", "record"] = "raise",
     progress: bool = False,
 ) -> xr.Dataset:
-    """Train a one-hidden-layer network on two MNIST tasks in turn, and measure its test errors.
+    """Train a network on two MNIST tasks in turn, and measure it on the test digits.
 
-    The error is ||y* - y||² / 10, averaged over the test digits. Stage 1 is the end of the
-    first task, and stage 2 is the profile's `retention_epochs` into the second.
+    The error is ||y* - y||² / 10 for `LatentMNIST`, and the cross-entropy for
+    `PermutedMNIST`. Stage 1 is the end of the first task, and stage 2 is the profile's
+    `retention_epochs` into the second.
 
     Args:
         tasks: The similarities. Over a grid, each run learns the first task only once.
+        method: `Vanilla` (the default), `ActivityGating`, `AdaptiveGating` or `Penalized`.
         profile: "quick", "laptop", "paper", or a `Profile` of your own.
         n_seeds: The number of independent runs; None takes the profile's.
-        seed: Fixes the tasks, the initial weights and the batches of all runs.
+        seed: Fixes the tasks, the initial weights, the gates and the batches of all runs.
         curves: Whether to train the second task to its end, and record every epoch.
         device: "cuda", "cuda:N", "mps" or "cpu"; "auto" takes the first that is present.
         data: The folder of the full MNIST set, as for `load_mnist`.
+        trainer: "plain" is the slow twin: autograd, one network at a time.
+        on_divergence: "record" marks a run in `diverged`, with NaN scores from there on.
         progress: Whether long work shows a progress bar on stderr.
 
     Returns:
         `error(seed, stage, task)`, `transfer` and `retention`, as from `simulate`;
-        `realized_rho_b`, the fraction of the readout that each run kept; and on request
-        `curve(seed, step, task)`, with `epoch` as a second coordinate along `step`.
+        `accuracy`, laid out like `error`; `diverged`, 0 or 1; `realized_rho_b`, the fraction of the
+        readout that each run kept; and on request `curve(seed, step, task)` and
+        `accuracy_curve`, with `epoch` as a second coordinate along `step`.
 
     >>> result = train(LatentMNIST(rho_a=1, rho_b=1), n_seeds=1)
     >>> result.error.dims, bool(result.transfer.item() > 0.5 * result.error[0, 0, 1])
     (('seed', 'stage', 'task'), True)
     """
-    validation.instance("tasks", tasks, LatentMNIST, "a LatentMNIST")
+    validation.instance(
+        "tasks", tasks, (LatentMNIST, PermutedMNIST), "a LatentMNIST or a PermutedMNIST"
+    )
+    method = Vanilla() if method is None else method
+    check_method(method)
     profile = as_profile(profile)
     n_seeds = validation.whole_number("n_seeds", profile.n_seeds if n_seeds is None else n_seeds, 1)
     seed = validation.whole_number("seed", seed, 0)
     curves = validation.flag("curves", curves)
+    validation.one_of("trainer", trainer, ("stacked", "plain"))
+    validation.one_of("on_divergence", on_divergence, ("raise", "record"))
     device = choose_device(device)
     digits = load_mnist(data, full=profile.full_data)
-    experiment = _Experiment(digits, profile, device, curves)
 
-    grid = grid_of(tasks)
-    n_points = math.prod(shape_of(grid))
-    history = results.allocate(n_points, n_seeds, len(experiment.scored_epochs), 2)
-    kept = np.empty((n_points, n_seeds))
-    total = n_seeds * (profile.epochs + n_points * experiment.second_epochs)
+    result = train_runs(
+        tasks,
+        method,
+        profile,
+        seed,
+        range(n_seeds),
+        curves,
+        digits,
+        device,
+        plain=trainer == "plain",
+        strict=on_divergence == "raise",
+        progress=progress,
+    )
+    attrs = results.provenance(
+        "train",
+        tasks,
+        method,
+        profile=profile,
+        n_seeds=n_seeds,
+        seed=seed,
+        curves=curves,
+        device=str(device),
+        trainer=trainer,
+        on_divergence=on_divergence,
+    )
+    del attrs["name"]
+    return result.assign_attrs(
+        attrs,
+        profile=profile.name,
+        data_checksum=digits.checksum,
+        torch_version=str(torch.__version__),
+    )
+
+
+def train_runs(
+    tasks: Tasks | tuple[Tasks, ...],
+    method: NetworkMethod,
+    profile: Profile,
+    seed: int,
+    runs: Sequence[int],
+    curves: bool,
+    digits: Digits,
+    device: torch.device,
+    *,
+    plain: bool = False,
+    strict: bool = False,
+    progress: bool = False,
+) -> xr.Dataset:
+    """Return the given runs of `train`, from checked arguments and without attrs.
+
+    A tuple of tasks, each at one point, becomes the dim `pair`.
+    """
+    pairs = _pairs(tasks)
+    task_grid = {"pair": tuple(range(len(pairs)))} if isinstance(tasks, tuple) else grid_of(tasks)
+    grid = {**task_grid, **grid_of(method)}
+    epochs = schedule.scored_epochs(profile, curves)
+    history = results.allocate(math.prod(shape_of(grid)), len(runs), len(epochs), 2, 2)
+    kept = np.empty(history.shape[:2])
+    methods = [at_point(method, point) for point in points(grid_of(method))]
+    training, test = (
+        Examples(torch.from_numpy(images).to(device), torch.from_numpy(labels).to(device))
+        for images, labels in (
+            (digits.train_images, digits.train_labels),
+            (digits.test_images, digits.test_labels),
+        )
+    )
+    total = len(runs) * epochs_per_run(tasks, method, profile, curves)
     with tqdm(total=total, unit="epoch", delay=1, disable=not progress, leave=False) as bar:
-        for run in range(n_seeds):
-            firsts, seconds = zip(
-                *(at_point(tasks, point).draw(seed, run) for point in points(grid)), strict=True
+        for column, index in enumerate(runs):
+            firsts, seconds = zip(*(pair.draw(seed, index) for pair in pairs), strict=True)
+            run = experiment.Run(training, test, profile, curves, plain, seed, index, bar.update)
+            history[:, column] = run.scores(firsts[0], seconds, methods).reshape(
+                -1, len(epochs), 2, 2
             )
-            history[:, run] = experiment.run(firsts[0], seconds, seed, run, bar.update)
-            kept[:, run] = [np.mean(task.readout == firsts[0].readout) for task in seconds]
-    if not np.isfinite(history).all():
-        raise trainer.diverged(profile)
+            kept[:, column] = np.repeat([task.shares(firsts[0]) for task in seconds], len(methods))
+            if strict and np.isnan(history[:, column]).any():
+                raise _diverged(profile, method)
 
     history = history.reshape(*shape_of(grid), *history.shape[1:])
-    error = history[..., np.searchsorted(experiment.scored_epochs, experiment.stage_epochs), :]
-    attrs = results.provenance(
-        "train", tasks, profile=profile, n_seeds=n_seeds, seed=seed, curves=curves,
-        device=str(device),
-    )  # fmt: skip
-    del attrs["name"]
-    attrs |= {
-        "profile": profile.name,
-        "data_checksum": digits.checksum,
-        "torch_version": str(torch.__version__),
-    }
-    result = results.as_dataset(error, grid, attrs, history if curves else None)
+    at_stages = history[..., np.searchsorted(epochs, schedule.stage_epochs(profile)), :, :]
+    result = results.as_dataset(at_stages[..., 0], grid, {}, history[..., 0] if curves else None)
+    result["accuracy"] = (result.error.dims, at_stages[..., 1])
+    # Not booleans, which would stop one result from being subtracted from another.
+    result["diverged"] = (result.transfer.dims, np.isnan(history).any((-3, -2, -1)).astype(np.int8))
     result["realized_rho_b"] = (result.transfer.dims, kept.reshape(result.transfer.shape))
     if curves:
-        epochs = np.array(experiment.scored_epochs)
+        result["accuracy_curve"] = (result.curve.dims, history[..., 1])
         steps_per_epoch = math.ceil(len(digits.train_labels) / profile.batch_size)
-        result = result.assign_coords(step=epochs * steps_per_epoch, epoch=("step", epochs))
-    return result
-
-
-@dataclass(frozen=True)
-class _Experiment:
-    """What all runs share. Epochs count on from the first task into the second."""
-
-    digits: Digits
-    profile: Profile
-    device: torch.device
-    curves: bool
-
-    @property
-    def second_epochs(self) -> int:
-        return self.profile.epochs if self.curves else self.profile.retention_epochs
-
-    @property
-    def stage_epochs(self) -> list[int]:
-        return [0, self.profile.epochs, self.profile.epochs + self.profile.retention_epochs]
-
-    @property
-    def scored_epochs(self) -> list[int]:
-        return list(range(2 * self.profile.epochs + 1)) if self.curves else self.stage_epochs
-
-    def run(
-        self,
-        first: LatentTask,
-        seconds: Sequence[LatentTask],
-        seed: int,
-        run: int,
-        tick: Callable[[], object],
-    ) -> Array:
-        """Learn `first`, then each of `seconds` from there; return errors (second, epoch, task)."""
-
-        def rng(purpose: str) -> np.random.Generator:
-            return Streams(seed)[f"{purpose} of run {run}"]
-
-        def learn(
-            network: nn.Module, stage: int, task: LatentTask, scored: Sequence[LatentTask]
-        ) -> list[list[float]]:
-            examples = self._examples(task, self.digits.train_images, self.digits.train_labels)
-            n_epochs = self.second_epochs if stage else self.profile.epochs
-            order = rng(f"batches for task {stage}")
-            errors = []
-            for epoch in trainer.train_epochs(network, *examples, self.profile, n_epochs, order):
-                tick()
-                if stage * self.profile.epochs + epoch in self.scored_epochs:
-                    errors.append(self._errors(network, scored))
-            return errors
-
-        network = trainer.build_network(self.profile, rng("weights")).to(self.device)
-        all_tasks = [first, *seconds]
-        shared = np.array([self._errors(network, all_tasks), *learn(network, 0, first, all_tasks)])
-        return np.array(
-            [
-                [*shared[:, [0, index]], *learn(copy.deepcopy(network), 1, task, [first, task])]
-                for index, task in enumerate(seconds, start=1)
-            ]
+        result = result.assign_coords(
+            step=np.array(epochs) * steps_per_epoch, epoch=("step", epochs)
         )
+    if isinstance(tasks, tuple):
+        result = result.assign_coords(
+            {name: ("pair", [getattr(p, name) for p in pairs]) for name in ("rho_a", "rho_b")}
+        )
+    return result.assign_coords(seed=list(runs))
 
-    def _errors(self, network: nn.Module, tasks: Sequence[LatentTask]) -> list[float]:
-        test = self.digits.test_images, self.digits.test_labels
-        return [trainer.mean_squared_error(network, *self._examples(task, *test)) for task in tasks]
 
-    def _examples(
-        self, task: LatentTask, images: np.ndarray, labels: np.ndarray
-    ) -> tuple[Tensor, Tensor]:
-        inputs, targets = images.take(task.pixels, axis=1), task.targets.astype(np.float32)[labels]
-        return torch.from_numpy(inputs).to(self.device), torch.from_numpy(targets).to(self.device)
+def epochs_per_run(
+    tasks: Tasks | tuple[Tasks, ...], method: NetworkMethod, profile: Profile, curves: bool
+) -> int:
+    """Return the number of epochs that one run trains, summed over its networks."""
+    ways = {for_first_task(at_point(method, point)) for point in points(grid_of(method))}
+    n_points = len(_pairs(tasks)) * math.prod(shape_of(grid_of(method)))
+    return len(ways) * profile.epochs + n_points * schedule.second_epochs(profile, curves)
+
+
+def _pairs(tasks: Tasks | tuple[Tasks, ...]) -> list[Tasks]:
+    if isinstance(tasks, tuple):
+        return list(tasks)
+    return [at_point(tasks, point) for point in points(grid_of(tasks))]
+
+
+def _diverged(profile: Profile, method: NetworkMethod) -> ValueError:
+    remedy = "lower lr"
+    if isinstance(method, Penalized):
+        remedy += f", or keep the strength below 2 / lr = {2 / profile.lr:g}"
+    return ValueError(
+        f"training diverged: the error or a weight blew up at lr={profile.lr:g}; {remedy}"
+    )

@@ -1,46 +1,92 @@
-"""Read and write the results that ship in the package, as netCDF."""
+"""Find a slow experiment's result: in the package, or by running it."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from cl_lib.model import validation
+from cl_lib.sweeps import files
 from cl_lib.sweeps.linear import EXPERIMENTS
+from cl_lib.sweeps.runner import Runner, run
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from cl_lib.sweeps.sweep import Sweep
+
 FOLDER = Path(__file__).parents[1] / "results"
+PROFILE_NAMES = ("quick", "laptop", "paper")
+# The profile at which every MNIST sweep is stored.
+STORED_PROFILE = "laptop"
 
 
-def load(name: str, *, recompute: bool = False) -> xr.Dataset:
+def load(
+    name: str,
+    *,
+    profile: str | None = None,
+    recompute: bool = False,
+    runner: Runner | None = None,
+) -> xr.Dataset:
     """Return the stored result of a slow experiment, or run it afresh.
 
-    The names are "soft_threshold_prior", "soft_threshold_drift" and "diagonal_fisher_prior".
-    `attrs["call"]` lists the calls that made the result.
+    Args:
+        name: Of the linear model: "soft_threshold_prior", "soft_threshold_drift" or
+            "diagonal_fisher_prior". On MNIST, such as "latent_plane" or "deep_penalties": the
+            manual's page on sweeps lists them all.
+        profile: The size of an MNIST sweep. None reads "paper" where that is stored, and is
+            otherwise "laptop". "quick" is never stored, and always runs.
+        recompute: Whether to run the experiment in place of reading it.
+        runner: Where and how an MNIST sweep runs.
+
+    Returns:
+        What `simulate` or `networks.train` returns, with a dim for whatever else varies.
+        `attrs["call"]` says what made it.
 
     >>> load("diagonal_fisher_prior").retention.dims
     ('protocol', 'rho_a', 'rho_b', 'gamma', 'seed')
+    >>> load("latent_gating", profile="laptop").retention.dims
+    ('variant', 'pair', 'alpha', 'seed')
     """
-    validation.one_of("name", name, EXPERIMENTS)
-    if validation.flag("recompute", recompute):
-        return EXPERIMENTS[name]()
-    return read(FOLDER / f"{name}.nc")
+    if isinstance(name, str) and name in EXPERIMENTS:
+        fresh = validation.flag("recompute", recompute)
+        return EXPERIMENTS[name]() if fresh else files.read(path_of(name))
+    return load_sweeps([name], profile, recompute, runner or Runner())[name]
 
 
-def read(path: Path) -> xr.Dataset:
-    """Read a stored result, refusing a format that this release does not know."""
-    result = xr.load_dataset(path, engine="scipy")
-    if (version := result.attrs.get("format_version")) != FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {version}; this release reads {FORMAT_VERSION}"
-        )
-    return result
+def load_sweeps(
+    names: Sequence[str], profile: str | None, recompute: bool, runner: Runner
+) -> dict[str, xr.Dataset]:
+    """Return several MNIST results, as `load` would; those that run share the workers."""
+    sweeps = planned(names, profile)
+    if must_run(profile, recompute):
+        return dict(zip(names, run(sweeps, runner), strict=True))
+    return {name: files.read(_stored(name, profile)) for name in names}
 
 
-def write(result: xr.Dataset, path: Path) -> None:
-    """Store a result. A failed write leaves what was there before."""
-    partial = path.with_suffix(".partial")
-    try:
-        result.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(partial, engine="scipy")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def must_run(profile: str | None, recompute: bool) -> bool:
+    """Say whether a request for MNIST sweeps trains anything."""
+    return validation.flag("recompute", recompute) or profile == "quick"
+
+
+def planned(names: Sequence[str], profile: str | None) -> list["Sweep"]:
+    """Return the named MNIST sweeps at a profile."""
+    from cl_lib.sweeps import mnist
+
+    profile = STORED_PROFILE if profile is None else profile
+    plan = mnist.plan(validation.one_of("profile", profile, PROFILE_NAMES))
+    return [plan[validation.one_of("name", name, [*EXPERIMENTS, *plan])] for name in names]
+
+
+def path_of(name: str, profile: str | None = None) -> Path:
+    """Return where a result is stored. Those of the linear model have no profile."""
+    return FOLDER / (f"{name}.{profile}.nc" if profile else f"{name}.nc")
+
+
+def _stored(name: str, profile: str | None) -> Path:
+    for candidate in [profile] if profile else ["paper", STORED_PROFILE]:
+        if (path := path_of(name, candidate)).exists():
+            return path
+    raise FileNotFoundError(
+        f"{name} is not stored at the {candidate} profile; run it with --recompute (--dry-run "
+        "says how long that takes), or name no profile for the largest that is stored"
+    )

@@ -8,7 +8,7 @@ from cl_lib.claims.claim import Claim, Evidence
 from cl_lib.claims.ledger import Outcome
 from cl_lib.theory import wide_limit
 
-PASS, FAIL = Check(True, "yes"), Check(False, "no")
+PASS, FAIL, NOISY = Check(True, "yes"), Check(False, "no"), Check(False, "maybe", undecided=True)
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,8 @@ PASS, FAIL = Check(True, "yes"), Check(False, "no")
         (Evidence({"a": PASS, "b": PASS}), "holds"),
         (Evidence({"a": PASS}, "if", {"c": FAIL}), "holds"),
         (Evidence({"a": PASS, "b": FAIL}), "does not hold"),
+        (Evidence({"a": PASS, "b": NOISY}), "is not settled"),
+        (Evidence({"a": FAIL, "b": NOISY}), "does not hold"),
         (Evidence({"a": FAIL}, "if", {"c": PASS}), "holds under a condition"),
         (Evidence({"a": FAIL}, "if", {"c": PASS, "d": FAIL}), "does not hold"),
     ],

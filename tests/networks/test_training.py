@@ -5,50 +5,104 @@ import pytest
 import torch
 import xarray as xr
 
+import cl_lib as cl
 from cl_lib import networks
-from cl_lib.networks import PROFILES, LatentMNIST, train, trainer
+from cl_lib.networks import PROFILES, LatentMNIST, Penalized, PermutedMNIST, experiment
 from cl_lib.networks.devices import choose_device
+from cl_lib.networks.methods import METRICS
+from tests.networks.tiny import METHODS, TINY, run
 
-TINY = replace(PROFILES["quick"], name="tiny", width=16, epochs=2, retention_epochs=1, n_seeds=1)
-
-
-def run(tasks=None, **options):
-    return train(tasks or LatentMNIST(0.5, 0.5), **{"profile": TINY, "device": "cpu"} | options)
-
-
-@pytest.mark.parametrize(("loss", "factor"), [("mean", 2 / 10), ("half_norm", 1)])
-def test_a_step_is_backpropagation_by_hand(loss, factor):
-    profile, rng = replace(TINY, loss=loss), np.random.default_rng(0)
-    network = trainer.build_network(profile, rng)
-    before = W1, b1, W2, b2 = [p.detach().numpy().copy() for p in network.parameters()]
-    x, y = rng.random((50, 784), np.float32), rng.standard_normal((50, 10), np.float32)
-    hidden = np.maximum(0, x @ W1.T + b1)
-    outer = factor * (hidden @ W2.T + b2 - y) / len(x)
-    inner = outer @ W2 * (hidden > 0)
-    gradients = inner.T @ x, inner.sum(0), outer.T @ hidden, outer.sum(0)
-
-    list(trainer.train_epochs(network, torch.tensor(x), torch.tensor(y), profile, 1, rng))
-    for after, old, gradient in zip(network.parameters(), before, gradients, strict=True):
-        np.testing.assert_allclose(after.detach(), old - profile.lr * gradient, atol=1e-7)
+# Single precision, after a hundred steps summed in another order.
+ROUNDING = 1e-4
 
 
-@pytest.mark.parametrize(("init", "fans"), [("fan_in", (784, 500)), ("fan_out", (500, 10))])
-def test_initial_weights_have_the_stated_spread(init, fans):
-    network = trainer.build_network(replace(TINY, width=500, init=init), np.random.default_rng(0))
-    for layer, fan in zip(network[::2], fans, strict=True):
-        standard_error = 1 / np.sqrt(2 * layer.weight.numel())
-        assert fan * layer.weight.std().item() == pytest.approx(1, abs=4 * standard_error)
+def scores(result):
+    return result[["error", "transfer", "retention"]]
 
 
-@pytest.mark.parametrize("reshuffle", [False, True])
-def test_every_epoch_shows_each_digit_once(reshuffle):
-    network, seen = torch.nn.Linear(1, 1), []
-    network.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0].ravel().tolist()))
-    x = torch.arange(20.0)[:, None]
-    profile = replace(TINY, lr=1e-4, batch_size=7, reshuffle=reshuffle)
-    list(trainer.train_epochs(network, x, x, profile, 2, np.random.default_rng(0)))
-    assert sorted(seen[:20]) == sorted(seen[20:]) == list(range(20))
-    assert (seen[:20] != seen[20:]) == reshuffle
+@pytest.mark.parametrize("method", METHODS, ids=repr)
+@pytest.mark.parametrize("kind", [LatentMNIST, PermutedMNIST])
+def test_both_trainers_give_the_same_result(kind, method):
+    profile = replace(TINY, lr=0.05, reshuffle=True)
+    stacked, plain = (
+        run(kind([0.3, 1], 0.5), method, profile=profile, trainer=trainer)
+        for trainer in ("stacked", "plain")
+    )
+    xr.testing.assert_allclose(scores(stacked), scores(plain), atol=ROUNDING)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [cl.ActivityGating(1), cl.AdaptiveGating(1), *(Penalized(metric, 0) for metric in METRICS)],
+    ids=repr,
+)
+def test_no_strength_and_no_closed_unit_is_vanilla(method):
+    xr.testing.assert_equal(run(method=method), run())
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_penalty_holds_the_old_task_and_may_spare_the_first(metric):
+    free = run(LatentMNIST(1, 0), Penalized(metric, [0, 3], penalize_first=False))
+    held = run(LatentMNIST(1, 0), Penalized(metric, 3))
+    old_error = free.error.sel(task=0, seed=0)
+    assert old_error.sel(strength=3, stage=1) == old_error.sel(strength=0, stage=1)
+    assert old_error.sel(strength=3, stage=2) < old_error.sel(strength=0, stage=2) - 0.05
+    assert held.error.sel(task=0, stage=1) > old_error.sel(strength=3, stage=1) + 0.01
+
+
+def test_each_layer_takes_its_own_strength():
+    grid = run(method=Penalized("diagonal", [0, 2], output_strength=[0, 2]))
+    both = grid.sel(strength=2, output_strength=2, drop=True)
+    xr.testing.assert_allclose(
+        scores(both), scores(run(method=Penalized("diagonal", 2))), atol=1e-4
+    )
+    assert np.diff(np.sort(grid.retention.values.ravel())).min() > 10 * ROUNDING
+
+
+def test_adaptive_gating_keeps_the_gate_for_the_same_task_and_not_for_a_harmful_one():
+    tasks, profile = LatentMNIST(1, [0, 1]), replace(TINY, width=64, epochs=6)
+    random, adaptive = (
+        run(tasks, kind(0.5), profile=profile).error.sel(seed=0)
+        for kind in (cl.ActivityGating, cl.AdaptiveGating)
+    )
+    same = adaptive.sel(rho_b=1, stage=1)
+    assert same.sel(task=1) == same.sel(task=0) < random.sel(rho_b=1, stage=1, task=1)
+    xr.testing.assert_allclose(adaptive.sel(rho_b=0), random.sel(rho_b=0), atol=ROUNDING)
+
+
+def test_the_size_of_a_stack_changes_nothing(monkeypatch):
+    method = Penalized("layerwise", [0.1, 1, 2])
+    whole = run(LatentMNIST([0, 1], 0.5), method)
+    monkeypatch.setattr(experiment, "networks_per_stack", lambda *_: 4)
+    xr.testing.assert_allclose(
+        scores(run(LatentMNIST([0, 1], 0.5), method)), scores(whole), atol=1e-4
+    )
+
+
+def test_a_classifier_starts_at_chance_and_learns():
+    result = run(PermutedMNIST(1, 0), profile=replace(TINY, width=32, epochs=4)).sel(seed=0)
+    np.testing.assert_allclose(result.error[0], np.log(10), atol=0.01)
+    assert result.accuracy[1, 0] > 0.8
+    assert result.accuracy[1, 0] + result.accuracy[1, 1] <= 1
+    assert result.realized_rho_b == 0
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_a_diverged_run_is_recorded_and_spares_its_neighbours(first):
+    method = Penalized("euclidean", [0.1, 100], penalize_first=first)
+    result = run(method=method, on_divergence="record").sel(seed=0)
+    assert result.diverged.values.tolist() == [0, 1]
+    assert (result - result).transfer[0] == 0
+    assert result.error.sel(strength=100, task=0).isnull().values.tolist() == [False, first, True]
+    alone = run(method=replace(method, strength=0.1)).sel(seed=0)
+    np.testing.assert_allclose(result.error.sel(strength=0.1), alone.error, atol=ROUNDING)
+    with pytest.raises(ValueError, match="keep the strength below 2 / lr = 8"):
+        run(method=method)
+
+
+def test_a_method_of_the_linear_model_alone_is_refused():
+    with pytest.raises(TypeError, match=r"networks\.Penalized"):
+        run(method=cl.Fisher(0.5))
 
 
 def test_one_seed_fixes_everything_and_leaves_the_global_generator_alone():
@@ -65,10 +119,21 @@ def test_one_seed_fixes_everything_and_leaves_the_global_generator_alone():
 def test_a_grid_point_is_the_scalar_call_and_curves_change_nothing():
     grid = run(LatentMNIST([0, 0.5], [0.5, 1]), curves=True)
     point = grid.sel(rho_a=0.5, rho_b=0.5, drop=True)
-    xr.testing.assert_equal(point.drop_dims("step"), run())
+    xr.testing.assert_allclose(point.drop_dims("step"), run(), atol=ROUNDING)
     assert point.step.values.tolist() == [0, 40, 80, 120, 160]
     np.testing.assert_array_equal(point.curve[:, [0, 2, 3]], point.error)
     assert (grid.realized_rho_b.sel(rho_b=1) == 1).all()
+
+
+@pytest.mark.parametrize("reshuffle", [False, True])
+def test_every_epoch_shows_each_digit_once(reshuffle, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        experiment.StackedTrainer, "epoch", lambda _, rows: seen.append(rows.tolist())
+    )
+    run(profile=replace(TINY, reshuffle=reshuffle))
+    assert sorted(seen[0]) == sorted(seen[1]) == list(range(12000))
+    assert (seen[0] != seen[1]) == reshuffle
 
 
 def test_each_task_is_learned_in_its_turn():
@@ -81,7 +146,7 @@ def test_the_result_records_how_it_was_made(tmp_path):
     result = run()
     assert result.attrs["profile"] == "tiny"
     assert result.attrs["data_checksum"] == networks.load_mnist(full=False).checksum
-    xr.testing.assert_identical(eval(result.attrs["call"], vars(networks)), result)
+    xr.testing.assert_identical(eval(result.attrs["call"], vars(cl) | vars(networks)), result)
     result.to_netcdf(tmp_path / "result.nc")
     xr.testing.assert_identical(xr.load_dataset(tmp_path / "result.nc"), result)
 
@@ -128,11 +193,3 @@ def test_auto_prefers_cuda_then_mps(monkeypatch, n_cuda, mps, chosen):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: n_cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert choose_device().type == chosen
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("device", ["cuda", "mps"])
-def test_a_gpu_gives_the_cpus_result(device):
-    if not getattr(torch, device).is_available():
-        pytest.skip(f"there is no {device} device")
-    xr.testing.assert_allclose(run(device=device), run(), atol=1e-3)

@@ -4,7 +4,7 @@ import xarray as xr
 
 import cl_lib as cl
 from cl_lib import sweeps
-from cl_lib.sweeps import linear, store
+from cl_lib.sweeps import files, linear, mnist, store
 
 
 @pytest.mark.parametrize("name", linear.EXPERIMENTS)
@@ -61,14 +61,54 @@ def test_a_stored_run_can_be_repeated(name, point, method, steps, lr):
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
     path, result = tmp_path / "result.nc", cl.predict(cl.TaskPair(), cl.Vanilla())
-    store.write(result, path)
+    files.write(result, path)
     with pytest.raises(TypeError):
-        store.write(result.assign_attrs(unstorable={}), path)
-    xr.testing.assert_equal(store.read(path), result)
+        files.write(result.assign_attrs(unstorable={}), path)
+    xr.testing.assert_equal(files.read(path), result)
     assert list(tmp_path.iterdir()) == [path]
 
 
 def test_an_unknown_format_is_refused(tmp_path):
     xr.Dataset(attrs={"format_version": 99}).to_netcdf(tmp_path / "future.nc")
     with pytest.raises(ValueError, match="format version 99"):
-        store.read(tmp_path / "future.nc")
+        files.read(tmp_path / "future.nc")
+
+
+@pytest.mark.parametrize("kept", [0, 3, 100, -40])
+def test_a_truncated_result_is_refused_by_name(tmp_path, kept):
+    path = tmp_path / "cut.nc"
+    path.write_bytes(store.path_of("latent_plane", "laptop").read_bytes()[:kept])
+    with pytest.raises(ValueError, match=r"cut\.nc is damaged"):
+        files.read(path)
+
+
+@pytest.mark.parametrize("name", mnist.plan("laptop"))
+def test_every_mnist_sweep_is_stored_with_three_runs_or_more(name):
+    assert sweeps.load(name, profile="laptop").sizes["seed"] >= 3
+
+
+@pytest.mark.parametrize("path", sorted(store.FOLDER.glob("*.*.nc")), ids=lambda path: path.stem)
+def test_a_stored_sweep_is_what_the_plan_asks_for(path):
+    name, profile = path.stem.split(".")
+    result = files.read(path)
+    assert result.attrs["call"] == repr(mnist.plan(profile)[name])
+    assert result.attrs["profile"] == profile
+    assert {"data_checksum", "device", "seconds", "cl_lib_version"} <= set(result.attrs)
+    xr.testing.assert_equal(result.error.isnull().any(["stage", "task"]), result.diverged == 1)
+
+
+def test_a_paper_result_replaces_the_laptop_one_where_it_exists(tmp_path, monkeypatch):
+    laptop = sweeps.load("latent_plane", profile="laptop")
+    monkeypatch.setattr(store, "FOLDER", tmp_path)
+    files.write(laptop, store.path_of("latent_plane", "laptop"))
+    assert sweeps.load("latent_plane").attrs["profile"] == "laptop"
+    with pytest.raises(FileNotFoundError, match=r"not stored at the paper profile.*--recompute"):
+        sweeps.load("latent_plane", profile="paper")
+    files.write(laptop.assign_attrs(profile="paper"), store.path_of("latent_plane", "paper"))
+    assert sweeps.load("latent_plane").attrs["profile"] == "paper"
+    assert sweeps.load("latent_plane", profile="laptop").attrs["profile"] == "laptop"
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(ValueError, match=r"'diagonal_fisher_prior'.*'deep_penalties'"):
+        sweeps.load("figure_7")

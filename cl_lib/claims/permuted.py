@@ -1,0 +1,72 @@
+"""The claims about permuted pixels and labels: Appendix E.3."""
+
+import xarray as xr
+
+from cl_lib.checks import exceeds
+from cl_lib.claims.claim import Evidence, claim
+from cl_lib.claims.stored import STORED, laptop, peaks
+
+
+def _rise(values: xr.DataArray, dim: str) -> xr.DataArray:
+    return values.sel({dim: 1}, drop=True) - values.sel({dim: 0}, drop=True)
+
+
+@claim(
+    "Appendix E.3, Fig. 12A",
+    "Measured by accuracy, both scores rise with both similarities.",
+    f"{STORED}. The rise from 0 to 1 in each similarity, at every value of the other.",
+)
+def accuracy_monotonic() -> Evidence:
+    accuracy = laptop("permuted_plane").accuracy
+    scores = {"Transfer": accuracy.sel(stage=1, task=1), "Retention": accuracy.sel(stage=2, task=0)}
+    rises = {
+        f"{name} with {symbol}": _rise(values, dim)
+        for name, values in scores.items()
+        for dim, symbol in (("rho_a", "ρa"), ("rho_b", "ρb"))
+    }
+    return Evidence({label: exceeds(rise) for label, rise in rises.items()})
+
+
+@claim(
+    "Section 7, Appendix E.3, Fig. 12B",
+    "Measured by cross-entropy, permuted labels behave like the latent task: similar features "
+    "help where the readouts are similar, and hurt where they are not.",
+    f"{STORED}. The change from ρa = 0 to 1, at ρb = 0 and at 1.",
+)
+def cross_entropy_asymmetry() -> Evidence:
+    plane = laptop("permuted_plane")
+    transfer, retention = _rise(plane.transfer, "rho_a"), _rise(plane.retention, "rho_a")
+    return Evidence(
+        {
+            "Transfer rises at ρb = 1": exceeds(transfer.sel(rho_b=1)),
+            "Transfer falls at ρb = 0": exceeds(-transfer.sel(rho_b=0)),
+            "Retention falls at ρb = 0": exceeds(-retention.sel(rho_b=0)),
+        }
+    )
+
+
+@claim(
+    "Appendix E.3, Fig. 12C",
+    "With permuted labels too, adaptive gating improves transfer.",
+    f"{STORED}: adaptive less random gating, at (0.8, 1) and α = 0.2 and 0.4.",
+)
+def permuted_adaptive_gating() -> Evidence:
+    transfer = laptop("permuted_gating").transfer.isel(pair=2).sel(alpha=[0.2, 0.4])
+    gain = transfer.sel(variant="adaptive") - transfer.sel(variant="random")
+    return Evidence({"A gain": exceeds(gain)})
+
+
+@claim(
+    "Appendix E.3, Fig. 12D to F",
+    "With permuted labels too, the layer-wise penalty retains more than both of the others.",
+    f"{STORED}; pairs 0 and 1 are (ρa, ρb) = (0.2, 0.8) and (0.8, 0.2). The tops of the three "
+    "curves, for λ up to 30.",
+)
+def permuted_layerwise() -> Evidence:
+    euclidean, layerwise, diagonal = peaks(laptop("permuted_penalties"))
+    return Evidence(
+        {
+            "Above the Euclidean": exceeds(layerwise - euclidean),
+            "Above the diagonal": exceeds(layerwise - diagonal),
+        }
+    )

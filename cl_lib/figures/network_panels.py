@@ -1,0 +1,118 @@
+"""The kinds of panel that the MNIST figures are made of, each drawn from rows of a table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+
+from cl_lib import style
+from cl_lib.figures import panels
+from cl_lib.figures.measured import FIRST_TASK_ERROR, NEW_TASK_ERROR
+from cl_lib.figures.panels import AXIS_LABELS
+
+PENALTIES: dict[str, dict[str, Any]] = {
+    "euclidean": {"label": "Euclidean", "color": style.GREY, "marker": "s", "linestyle": ":"},
+    "layerwise": {"label": "layer-wise", "color": style.VERMILION, "marker": "o", "linestyle": "-"},
+    "diagonal": {"label": "diagonal", "color": style.BLUE, "marker": "^", "linestyle": "--"},
+}
+
+
+def points(axes: Axes, rows: pd.DataFrame, x: str, **look: Any) -> Line2D:
+    """Join means with their standard errors, and mark diverged points on the top edge."""
+    look = {"linestyle": "-"} | look
+    label = look.pop("label", "")
+    axes.errorbar(rows[x], rows.value, rows.se, elinewidth=0.8, **look)
+    for place in rows[x][rows.n_diverged > 0]:
+        # Each mark sits below any that another series has left at the same place.
+        taken = sum(text.get_position()[0] == place for text in axes.texts)
+        axes.text(
+            place,
+            0.99 - 0.09 * taken,
+            "×",
+            transform=axes.get_xaxis_transform(),
+            color=look["color"],
+            fontsize=12,
+            ha="center",
+            va="top",
+        )
+        axes.update_datalim([(place, 0)], updatey=False)
+        axes.autoscale_view()
+    axes.set_xlabel(AXIS_LABELS[x])
+    return Line2D([], [], label=label, **look)
+
+
+def numbered(index: int) -> dict[str, Any]:
+    """Return the colour and the marker of a panel's nth series."""
+    return {"color": style.COLORS[index], "marker": style.MARKERS[index]}
+
+
+def cells(
+    axes: Axes, rows: pd.DataFrame, x: str = "rho_a", y: str = "rho_b", limit: float = 1.0
+) -> None:
+    """Draw a map whose cells show their own means, coloured from -limit to limit."""
+    grid = rows.pivot(index=y, columns=x, values="value")
+    axes.imshow(grid, style.SIGNED_MAP, vmin=-limit, vmax=limit, origin="lower", aspect="auto")
+    for (row, column), value in np.ndenumerate(grid.to_numpy()):
+        text = f"{round(value, 2) + 0:.2f}".replace("-", "−")
+        if np.isnan(value):
+            text = "diverged"
+            corner = (column - 0.5, row - 0.5)
+            axes.add_patch(Rectangle(corner, 1, 1, hatch="///", fill=False, color="0.8"))
+        ink = "white" if abs(value) > 0.62 * limit else "black"
+        axes.text(column, row, text, ha="center", va="center", fontsize=8, color=ink)
+    axes.set_xticks(range(grid.shape[1]), [f"{value:g}" for value in grid.columns])
+    axes.set_yticks(range(grid.shape[0]), [f"{value:g}" for value in grid.index])
+    axes.set(xlabel=AXIS_LABELS[x], ylabel=AXIS_LABELS[y])
+    axes.spines[:].set_visible(False)
+
+
+def gates(axes: Axes, rows: pd.DataFrame, **legend: Any) -> None:
+    """Draw random gating dashed and adaptive gating solid, for each readout similarity."""
+    dashed = {"linestyle": "--", "markerfacecolor": "white"}
+    handles = []
+    for index, (rho_b, part) in enumerate(rows.groupby("rho_b")):
+        look = numbered(index) | {"label": rf"$\rho_b$ = {rho_b:g}"}
+        points(axes, part[part.variant == "random"], "alpha", **look | dashed)
+        handles.append(points(axes, part[part.variant == "adaptive"], "alpha", **look))
+    kinds: dict[str, dict[str, Any]] = {"adaptive": {"linestyle": "-"}, "random": dashed}
+    handles += [Line2D([], [], color="black", label=kind, **look) for kind, look in kinds.items()]
+    axes.set_ylabel(AXIS_LABELS[rows.quantity.iloc[0]])
+    zero_line(axes)
+    if legend:
+        axes.legend(handles=handles, **legend)
+
+
+def penalties(axes: Mapping[str, Axes], table: pd.DataFrame, letters: str) -> list[Line2D]:
+    """Draw each lettered panel above its lower-case strip; return the legend's entries."""
+    handles = {}
+    for letter in letters:
+        rows = table[table.panel == letter]
+        for quantity, part in rows.groupby("quantity"):
+            is_strip = quantity in (FIRST_TASK_ERROR, NEW_TASK_ERROR)
+            where = axes[letter.lower() if is_strip else letter]
+            where.set_xscale("log")
+            for method, look in PENALTIES.items():
+                handles[method] = points(where, part[part.variant == method], "strength", **look)
+            where.set_ylabel(AXIS_LABELS[quantity])
+            where.minorticks_off()
+            if is_strip:
+                where.set_ylim(bottom=0)
+                where.sharex(axes[letter])
+            else:
+                where.set_xlabel("")
+                where.tick_params(labelbottom=False)
+                zero_line(where)
+        pair = f"({rows.rho_a.iloc[0]:g}, {rows.rho_b.iloc[0]:g})"
+        panels.heading(axes[letter], letter, f"At {pair}")
+    if (table[table.panel.isin(list(letters))].n_diverged > 0).any():
+        handles["diverged"] = Line2D([], [], color="black", marker="x", ls="", label="diverged")
+    return list(handles.values())
+
+
+def zero_line(axes: Axes) -> None:
+    """Mark the score of an untrained network."""
+    axes.axhline(0, color=style.GREY, linewidth=0.5, linestyle="-", zorder=0)

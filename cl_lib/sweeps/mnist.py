@@ -1,0 +1,92 @@
+"""The sweeps behind Figs. 7, 10, 11 and 12. The grids are ours, chosen to fit two cores."""
+
+from dataclasses import replace
+
+from cl_lib.model.methods import ActivityGating, AdaptiveGating, Vanilla
+from cl_lib.networks import PROFILES, LatentMNIST, Penalized, PermutedMNIST, Profile
+from cl_lib.networks.methods import METRICS, NetworkMethod
+from cl_lib.sweeps.sweep import Sweep
+
+SIX_POINTS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+FOUR_PAIRS = ((1, 0), (0, 1), (0.5, 0.5), (0.8, 0.2))
+GATING_PAIRS = ((0.8, 0.2), (0.8, 0.6), (0.8, 1.0))
+PENALTY_PAIRS = ((0.2, 0.8), (0.5, 0.5), (0.8, 0.2))
+DECADES = (0.003, 0.03, 0.3, 3.0, 30.0)
+HALF_DECADES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+DEEP_WIDTHS = {"quick": (128, 64, 32), "laptop": (256, 100, 50), "paper": (1000, 300, 100)}
+
+
+def deep(profile: Profile) -> Profile:
+    """Return the profile with three hidden layers.
+
+    Its weights start at 1/sqrt(fan-in): from the shallow network's 1/fan-in it never learns.
+    """
+    width, *deeper = DEEP_WIDTHS[profile.name]
+    return replace(profile, width=width, deeper=deeper, init="lecun")
+
+
+def to_the_end(profile: Profile) -> Profile:
+    """Return the profile with retention measured after the second task's last epoch."""
+    return replace(profile, retention_epochs=profile.epochs)
+
+
+def plan(profile_name: str) -> dict[str, Sweep]:
+    """Return every sweep at one profile, by name."""
+    profile = PROFILES[profile_name]
+
+    def runs(n_laptop: int) -> Profile:
+        return replace(profile, n_seeds=n_laptop) if profile_name == "laptop" else profile
+
+    def penalties(strengths: tuple[float, ...], first: bool = True) -> dict[str, NetworkMethod]:
+        # Only the paper's learning rate is small enough to make a larger strength worth a run.
+        strengths += (300.0,) if profile_name == "paper" else ()
+        return {metric: Penalized(metric, strengths, penalize_first=first) for metric in METRICS}
+
+    def latent(pairs: tuple[tuple[float, float], ...]) -> tuple[LatentMNIST, ...]:
+        return tuple(LatentMNIST(*pair) for pair in pairs)
+
+    vanilla: dict[str, NetworkMethod] = {"vanilla": Vanilla()}
+    gates: dict[str, NetworkMethod] = {
+        "random": ActivityGating(SIX_POINTS[1:]),
+        "adaptive": AdaptiveGating(SIX_POINTS[1:]),
+    }
+    per_layer: dict[str, NetworkMethod] = {
+        metric: Penalized(metric, (0.03, 1, 30), output_strength=(0.03, 1, 30))
+        for metric in METRICS[1:]
+    }
+    return {
+        # One run at the paper's size takes minutes on a CPU, and shows how far `laptop` is from it.
+        "four_pairs": Sweep(
+            latent(FOUR_PAIRS),
+            vanilla,
+            replace(profile, n_seeds=1) if profile_name == "paper" else runs(5),
+        ),
+        "latent_plane": Sweep(LatentMNIST(SIX_POINTS, SIX_POINTS), vanilla, runs(10)),
+        "latent_gating": Sweep(latent(GATING_PAIRS), gates, runs(8)),
+        # Three effects were too small for the runs above. These test them on fresh draws.
+        "latent_bends": Sweep(LatentMNIST((0, 0.4, 1), (0.5, 1)), vanilla, runs(64), seed=1),
+        "sparse_gating": Sweep(
+            latent(GATING_PAIRS), {"random": ActivityGating((0.2, 1))}, runs(16), seed=1
+        ),
+        "latent_penalties": Sweep(latent(PENALTY_PAIRS), penalties(DECADES), runs(5)),
+        "latent_tradeoff": Sweep(latent(PENALTY_PAIRS), penalties(HALF_DECADES, False), runs(5)),
+        "latent_curves": Sweep(
+            LatentMNIST(SIX_POINTS, (0, 0.2, 0.6, 1)), vanilla, runs(3), curves=True
+        ),
+        "layer_strengths": Sweep(LatentMNIST(0.5, 0.5), per_layer, runs(3)),
+        "permuted_plane": Sweep(
+            PermutedMNIST(SIX_POINTS, (0, 0.3, 0.7, 1)), vanilla, to_the_end(runs(3))
+        ),
+        # Fig. 12C shows only transfer, which the length of the second task cannot change.
+        "permuted_gating": Sweep(
+            tuple(PermutedMNIST(*pair) for pair in GATING_PAIRS), gates, runs(5)
+        ),
+        "permuted_penalties": Sweep(
+            tuple(PermutedMNIST(*pair) for pair in PENALTY_PAIRS[::2]),
+            penalties(DECADES[1:]),
+            to_the_end(runs(3)),
+        ),
+        "deep_penalties": Sweep(
+            latent(PENALTY_PAIRS), penalties(DECADES[1:]), to_the_end(deep(runs(3)))
+        ),
+    }

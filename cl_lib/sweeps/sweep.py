@@ -1,0 +1,120 @@
+"""A sweep of MNIST runs, the pieces that it is cut into, and how they are joined again."""
+
+import dataclasses
+import functools
+import hashlib
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+import xarray as xr
+
+from cl_lib import model, networks
+from cl_lib.model import results
+from cl_lib.model.grid import grid_of, points
+from cl_lib.model.methods import Vanilla
+from cl_lib.networks import training
+from cl_lib.networks.devices import choose_device, device_name, one_thread
+from cl_lib.networks.methods import NetworkMethod, for_first_task
+from cl_lib.networks.mnist import Digits
+from cl_lib.networks.profiles import Profile
+from cl_lib.networks.tasks import Tasks
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One run of a sweep under one method: the work that is saved, or lost, as a whole."""
+
+    tasks: Tasks | tuple[Tasks, ...]
+    method: NetworkMethod
+    profile: Profile
+    curves: bool
+    seed: int
+    run: int
+    device: str
+
+    @property
+    def key(self) -> str:
+        """A name that changes with any setting, with torch's version and with the source code."""
+        text = f"{self!r} {torch.__version__} {_source_digest()}"
+        return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+    @property
+    def epochs(self) -> int:
+        """The number of epochs to train, summed over the networks."""
+        return training.epochs_per_run(self.tasks, self.method, self.profile, self.curves)
+
+    def compute(self, digits: Digits) -> xr.Dataset:
+        """Train the networks, with the same result whatever the number of cores."""
+        device, start = choose_device(self.device), time.perf_counter()
+        settings = self.tasks, self.method, self.profile, self.seed
+        with one_thread():
+            result = training.train_runs(*settings, [self.run], self.curves, digits, device)
+        return result.assign_attrs(
+            device=device_name(device),
+            data_checksum=digits.checksum,
+            torch_version=str(torch.__version__),
+            seconds=time.perf_counter() - start,
+        )
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The profile's number of runs of each method, on a grid or a tuple of task pairs.
+
+    The methods span the same grid, and if there are several their labels become the dim
+    `variant`. Every method and grid point shares a run's tasks, weights and batches.
+    """
+
+    tasks: Tasks | tuple[Tasks, ...]
+    methods: Mapping[str, NetworkMethod]
+    profile: Profile
+    curves: bool = False
+    seed: int = 0
+
+    def pieces(self, device: str) -> dict[str, list[Piece]]:
+        """Return each method's pieces. A CPU gains nothing from stacks, so its pieces are small."""
+        # The number of runs is no setting of a piece, so that asking for more reuses the first.
+        profile = dataclasses.replace(self.profile, n_seeds=1)
+        return {
+            label: [
+                Piece(self.tasks, part, profile, self.curves, self.seed, run, device)
+                for run in range(self.profile.n_seeds)
+                for part in (_by_first_task(method) if device == "cpu" else [method])
+            ]
+            for label, method in self.methods.items()
+        }
+
+    def join(self, finished: Mapping[str, list[xr.Dataset]]) -> xr.Dataset:
+        """Join the results of `pieces`, and record how they were made."""
+        by_method = [xr.combine_by_coords(p, combine_attrs="drop") for p in finished.values()]
+        result = cast(xr.Dataset, by_method[0])
+        if len(by_method) > 1:
+            result = xr.concat(cast(Any, by_method), xr.DataArray(list(finished), dims="variant"))
+        made = [part.attrs for parts in finished.values() for part in parts]
+        attrs = results.provenance("Sweep", self.profile, seed=self.seed, curves=self.curves)
+        attrs["profile"] = attrs.pop("name")
+        for name in ("device", "data_checksum", "torch_version"):
+            attrs[name] = ", ".join(sorted({part[name] for part in made}))
+        seconds = float(sum(part["seconds"] for part in made))
+        return result.assign_attrs(attrs, call=repr(self), seconds=seconds)
+
+
+def _by_first_task(method: NetworkMethod) -> Iterator[NetworkMethod]:
+    """Cut a method's grid into its points, unless they all share the first task's training."""
+    if for_first_task(method) == Vanilla():
+        yield method
+        return
+    for point in points(grid_of(method)):
+        axes: dict[str, Any] = {name: (value,) for name, value in point.items()}
+        yield dataclasses.replace(method, **axes)
+
+
+@functools.cache
+def _source_digest() -> str:
+    folders = (Path(cast(str, package.__file__)).parent for package in (model, networks))
+    sources = [path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(sources)).hexdigest()
