@@ -23,6 +23,13 @@ parts:
       - file: book/gating-plasticity
       - file: book/euclidean-penalty
       - file: book/fisher-penalty
+  - caption: In a network
+    numbered: 1
+    chapters:
+      - file: book/network-similarity
+      - file: book/network-gating
+      - file: book/network-penalties
+      - file: book/permuted-labels
   - caption: The claims
     chapters:
       - file: book/ledger
@@ -31,5 +38,6 @@ parts:
       - file: book/manual/linear-model
       - file: book/manual/symbolic
       - file: book/manual/networks
+      - file: book/manual/sweeps
       - file: book/manual/command-line
       - file: book/manual/speed

@@ -10,6 +10,8 @@ import pytest
 import cl_lib as cl
 from cl_lib import figures
 from cl_lib.cli import command, main
+from cl_lib.networks import profiles
+from tests.networks.tiny import TINY
 
 
 @pytest.fixture
@@ -71,6 +73,39 @@ def test_train_shows_negative_transfer(run):
     assert report["results"][0]["transfer"] < 0
 
 
+@pytest.mark.parametrize(
+    ("options", "tasks", "method"),
+    [
+        ("--method activity-gating --alpha 0.5", "LatentMNIST", "ActivityGating(alpha=0.5)"),
+        ("--task permuted --method adaptive-gating --alpha 0.5", "PermutedMNIST", "AdaptiveGating"),
+        (
+            "--method layerwise-fisher --strength 1,2 --output-strength 3 --no-penalize-first",
+            "LatentMNIST",
+            "'layerwise', strength=(1.0, 2.0), output_strength=3.0, penalize_first=False",
+        ),
+    ],
+)
+def test_train_passes_on_the_task_and_the_method(run, monkeypatch, options, tasks, method):
+    monkeypatch.setattr(profiles, "PROFILES", {"quick": TINY})
+    call = json.loads(run(f"train {options} --json"))["settings"]["call"]
+    assert tasks in call
+    assert method in call
+
+
+def test_a_run_that_diverges_ends_in_an_error(run):
+    lines = run("train --method euclidean --strength 1000 --n-seeds 1", status=2).splitlines()
+    assert re.match(r"cl-lib: error: .*diverged", lines[-1])
+
+
+def test_a_dry_run_counts_the_work_and_does_none(run, tmp_path):
+    estimate = json.loads(run("figure 11 --profile quick --dry-run --jobs 1 --device cpu --json"))
+    # Three runs of three penalties at four strengths; each learns task 1 and three second tasks.
+    assert estimate["pieces_left"] == estimate["pieces"] == 3 * 3 * 4
+    assert estimate["epochs_left"] == 36 * 4 * 20
+    assert estimate["seconds"] == estimate["worker_seconds"] > 0
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_figure_writes_an_image_and_its_numbers(run, tmp_path):
     paths = json.loads(run("figure 2 --out here --format pdf --json"))
     assert (tmp_path / paths["image"]).read_bytes().startswith(b"%PDF")
@@ -94,6 +129,16 @@ def test_figure_writes_an_image_and_its_numbers(run, tmp_path):
         ("check no-such-claim", "vanilla-prior"),
         ("figure 99", "no figure 99"),
         ("figure", "NUMBER"),
+        ("figure 2 --dry-run", "trains no network"),
+        ("figure 7 --profile paper", "--recompute"),
+        ("figure 7 --recompute", "cl-lib data"),
+        ("figure 7 --jobs 0", "jobs"),
+        ("figure 7 --slurm", "needs --recompute"),
+        ("figure 7 --sbatch time=5", "needs --slurm"),
+        ("figure 7 --recompute --slurm --sbatch fast", "NAME=VALUE"),
+        ("train --method euclidean", "needs --strength"),
+        ("train --method euclidean --strength -1", "strength must be"),
+        ("train --method activity-gating --alpha 0.5 --strength 1", "takes no --strength"),
         ("train --device abacus", "device must be"),
         ("train --profile laptop", "cl-lib data"),
         ("train --data nowhere", "nowhere"),

@@ -37,6 +37,7 @@ def draw(table: pd.DataFrame) -> Figure:
             panels.heading(axes[letter], letter, f"{title}, vanilla learning")
         network_panels.gates(axes["C"], part["C"])
         network_panels.gates(axes["D"], part["D"], loc="lower left", ncols=2)
+        axes["D"].set_ylim(bottom=min(-0.45, axes["D"].get_ylim()[0]))  # Room for the legend.
         for letter in "CD":
             rho_a = part[letter].rho_a.iloc[0]
             panels.heading(axes[letter], letter, rf"Gating at $\rho_a$ = {rho_a:g}")

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import LogLocator
 
 from cl_lib import style
 from cl_lib.figures import panels
@@ -91,17 +92,20 @@ def penalties(axes: Mapping[str, Axes], table: pd.DataFrame, letters: str) -> li
     handles = {}
     for letter in letters:
         rows = table[table.panel == letter]
+        axes[letter].set_xscale("log")
+        axes[letter].xaxis.set_major_locator(LogLocator(numticks=10))
+        axes[letter].xaxis.set_major_formatter("{x:g}")
+        axes[letter].minorticks_off()
         for quantity, part in rows.groupby("quantity"):
             is_strip = quantity in (FIRST_TASK_ERROR, NEW_TASK_ERROR)
             where = axes[letter.lower() if is_strip else letter]
-            where.set_xscale("log")
+            if is_strip:
+                where.sharex(axes[letter])
             for method, look in PENALTIES.items():
                 handles[method] = points(where, part[part.variant == method], "strength", **look)
             where.set_ylabel(AXIS_LABELS[quantity])
-            where.minorticks_off()
             if is_strip:
                 where.set_ylim(bottom=0)
-                where.sharex(axes[letter])
             else:
                 where.set_xlabel("")
                 where.tick_params(labelbottom=False)

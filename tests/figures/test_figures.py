@@ -18,7 +18,7 @@ def test_the_csv_alone_redraws_the_image(number, tmp_path):
     image, csv = figures.save(number, tmp_path / "new folder")
     assert dict(mpl.rcParams) == before
     table = pd.read_csv(csv)
-    assert np.isfinite(table.value).all()
+    assert (np.isfinite(table.value) == (table.get("n_diverged", 0) == 0)).all()
     figures.draw(number, table).savefig(tmp_path / "again.png")
     assert np.abs(imread(image) - imread(tmp_path / "again.png")).mean() < 1e-4
 
@@ -61,10 +61,11 @@ def test_an_unknown_figure_leaves_no_folder(tmp_path):
     assert not (tmp_path / "new").exists()
 
 
-def test_the_linear_model_has_its_35_panels():
+def test_all_59_panels_are_there():
     panels = {number: "".join(table_of(number).panel.unique()) for number in figures.NUMBERS}
     # Panels A and B of Fig. 1 are drawings, with no rows of their own.
-    assert panels == {1: "CD", 2: "ABCDEFG"} | dict.fromkeys([3, 4, 5, 6, 8, 9], "ABCD")
+    long = {2: "ABCDEFG", 7: "ABCDEFGH", 10: "ABCDEF", 12: "ABCDEF"}
+    assert panels == {1: "CD"} | long | dict.fromkeys([3, 4, 5, 6, 8, 9, 11], "ABCD")
 
 
 @pytest.mark.parametrize("number", [2, 3, 4, 5, 6, 8])

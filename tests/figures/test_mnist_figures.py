@@ -1,0 +1,100 @@
+from functools import cache
+
+import numpy as np
+import pytest
+
+from cl_lib import figures, sweeps
+from cl_lib.sweeps import files, store
+
+table_of = cache(lambda number: figures.compute(number, profile="laptop"))
+
+
+def laptop(name):
+    return sweeps.load(name, profile="laptop")
+
+
+def texts(figure):
+    return [text.get_text() for text in figure.findobj(lambda part: hasattr(part, "get_text"))]
+
+
+@pytest.mark.parametrize(
+    ("number", "query", "runs"),
+    [
+        (
+            7,
+            "panel == 'A' and rho_a == 0.8 and rho_b == 0.2",
+            lambda: laptop("latent_plane").transfer.sel(rho_a=0.8, rho_b=0.2),
+        ),
+        (
+            7,
+            "panel == 'D' and variant == 'adaptive' and rho_b == 1 and alpha == 0.4",
+            lambda: laptop("latent_gating").retention.sel(variant="adaptive", pair=2, alpha=0.4),
+        ),
+        (
+            7,
+            "panel == 'H' and variant == 'diagonal' and strength == 3 and quantity != 'retention'",
+            lambda: laptop("latent_penalties").error.sel(
+                variant="diagonal", pair=2, strength=3, stage=2, task=1
+            ),
+        ),
+        (
+            10,
+            "panel == 'C' and epoch == 2 and rho_a == 0.4",
+            lambda: laptop("latent_curves").retention.sel(rho_a=0.4, rho_b=1),
+        ),
+        (
+            10,
+            "panel == 'F' and strength == 1 and output_strength == 30",
+            lambda: laptop("layer_strengths").retention.sel(
+                variant="diagonal", strength=1, output_strength=30
+            ),
+        ),
+        (
+            11,
+            "panel == 'A' and variant == 'layerwise' and strength == 3 and quantity == 'transfer'",
+            lambda: laptop("deep_penalties").transfer.sel(variant="layerwise", pair=1, strength=3),
+        ),
+        (
+            12,
+            "panel == 'A' and quantity == 'retention' and rho_a == 0 and rho_b == 1",
+            lambda: (
+                laptop("permuted_plane")
+                .accuracy.sel(rho_a=0, rho_b=1, task=0, stage=[0, 2])
+                .diff("stage")
+            ),
+        ),
+    ],
+)
+def test_a_plotted_value_is_the_mean_of_its_runs(number, query, runs):
+    [row] = table_of(number).query(query).itertuples()
+    values = runs().values.ravel()
+    assert (row.n_seeds, row.profile) == (len(values), "laptop")
+    assert row.value == pytest.approx(values.mean())
+    assert row.se == pytest.approx(values.std(ddof=1) / np.sqrt(len(values)))
+
+
+def test_the_foot_names_each_panels_profile_and_runs():
+    assert any("AB: laptop profile, 10 runs" in t for t in texts(figures.draw(7, table_of(7))))
+
+
+@pytest.mark.parametrize(
+    ("name", "point", "marks"),
+    [
+        ("latent_plane", {"rho_a": 1, "rho_b": 0}, {"diverged"}),
+        ("latent_penalties", {"variant": "diagonal", "strength": 30}, {"×", "diverged"}),
+    ],
+)
+def test_a_point_with_one_diverged_run_has_no_mean_and_is_marked(
+    tmp_path, monkeypatch, name, point, marks
+):
+    assert not marks & set(texts(figures.draw(7, table_of(7))))
+    results = {n: laptop(n) for n in ("latent_plane", "latent_gating", "latent_penalties")}
+    results[name].retention.loc[point | {"seed": 1}] = np.nan
+    monkeypatch.setattr(store, "FOLDER", tmp_path)
+    for n, result in results.items():
+        files.write(result, store.path_of(n, "laptop"))
+
+    table = figures.compute(7)
+    assert set(table.n_diverged) == {0, 1}
+    assert (table.value.isna() == (table.n_diverged == 1)).all()
+    assert marks <= set(texts(figures.draw(7, table)))
