@@ -17,7 +17,11 @@ def test_the_tolerance_is_four_standard_errors_plus_the_allowance():
 
 def test_exceeding_takes_four_standard_errors():
     assert_exceeds(SAMPLES, -2.1)
-    for bound, words in ((-1.9, "Within the noise"), (2, "Within the noise"), (9, "Does not exceed")):
+    for bound, words in (
+        (-1.9, "Within the noise"),
+        (2, "Within the noise"),
+        (9, "Does not exceed"),
+    ):
         with pytest.raises(AssertionError, match=words):
             assert_exceeds(SAMPLES, bound)
 

@@ -19,7 +19,12 @@ PRICE = 0.05
 def layerwise_beats_euclidean() -> Evidence:
     result = laptop("latent_penalties")
     layerwise = by_metric(result.retention.sel(strength=[3, 30]))[1]
-    return Evidence({"At every pair": exceeds(layerwise - peaks(result)[0])})
+    lead = layerwise - peaks(result)[0]
+    return Evidence(
+        {"At every pair": exceeds(lead)},
+        "On average over the three pairs. At (0.8, 0.2) neither penalty retains anything.",
+        {"The mean over the pairs": exceeds(lead.mean("pair"))},
+    )
 
 
 @claim(

@@ -24,7 +24,12 @@ def accuracy_monotonic() -> Evidence:
         for name, values in scores.items()
         for dim, symbol in (("rho_a", "ρa"), ("rho_b", "ρb"))
     }
-    return Evidence({label: exceeds(rise) for label, rise in rises.items()})
+    return Evidence(
+        {label: exceeds(rise) for label, rise in rises.items()},
+        "The other similarity is 1. Where the labels differ, similar pixels lower the accuracy too: "
+        "at (1, 0), every answer that is right for one task is wrong for the other.",
+        {label: exceeds(rise[-1]) for label, rise in rises.items()},
+    )
 
 
 @claim(

@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from cl_lib import sweeps
+from cl_lib.model.arrays import Array
 
 STORED = "Stored runs at the laptop profile"
 
@@ -22,13 +23,18 @@ def peaks(result: xr.Dataset) -> list[xr.DataArray]:
 def at_equal_error(result: xr.Dataset, price: float) -> list[xr.DataArray]:
     """Return each metric's retention where task 2's error is `price` above the weakest λ's.
 
-    It is interpolated between strengths, run by run. A curve that never pays so much gives
-    its last point, which understates it.
+    It is interpolated between the strengths that did not diverge, run by run. A curve that never
+    pays so much gives its last point, which understates it.
     """
     error = result.error.sel(stage=2, task=1, drop=True)
     paid = error - error.sel(variant="layerwise", drop=True).isel(strength=0, drop=True)
+
+    def interpolate(x: Array, y: Array) -> float:
+        stable = np.isfinite(x)
+        return float(np.interp(price, np.maximum.accumulate(x[stable]), y[stable]))
+
     retention = xr.apply_ufunc(
-        lambda x, y: np.interp(price, np.maximum.accumulate(x), y),
+        interpolate,
         paid,
         result.retention,
         input_core_dims=[["strength"], ["strength"]],
