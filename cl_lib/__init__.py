@@ -13,6 +13,7 @@ trains it. Networks, symbolic algebra and figures are in `cl_lib.networks`,
 from cl_lib._version import __version__
 from cl_lib.linear.simulation import simulate
 from cl_lib.model.methods import (
+    OWM,
     ActivityGating,
     AdaptiveGating,
     DiagonalFisher,
@@ -28,6 +29,7 @@ from cl_lib.model.tasks import GivenTasks, TaskPair
 from cl_lib.theory.prediction import predict
 
 __all__ = [
+    "OWM",
     "ActivityGating",
     "AdaptiveGating",
     "DiagonalFisher",

@@ -31,7 +31,7 @@ PENALTIES = "tests/networks/test_penalties.py"
 # For each file: the functions that hold mathematics, and the checks to try, in order.
 TARGETS = {
     "theory/wide_limit.py": (
-        "partial_steps vanilla activity_gating adaptive_gating euclidean fisher",
+        "partial_steps vanilla activity_gating adaptive_gating euclidean fisher owm",
         [THEORY],
     ),
     "model/methods.py": (
@@ -49,6 +49,7 @@ TARGETS = {
     "linear/fast.py": ("run learn _descent", [AGREEMENT]),
     "linear/modes.py": ("progress", [AGREEMENT]),
     "linear/ridge.py": ("spectral_change _kernel _power_series", [AGREEMENT]),
+    "linear/projected.py": ("__init__ _root_times", [AGREEMENT]),
     "linear/diagonal.py": ("_terms _fixed_point", [AGREEMENT]),
     "linear/soft.py": ("run _gain", [SOFT]),
     "symbolic/loops.py": ("weight _sum_over_inputs _chance_open", ["tests/symbolic/test_wick.py"]),

@@ -10,6 +10,8 @@ METHODS = [
     cl.ActivityGating(0.6),
     cl.AdaptiveGating(0.6),
     cl.PlasticityGating(0.6),
+    cl.OWM(0.7),
+    cl.OWM(1),
     *(
         penalty(0.4, penalize_first)
         for penalty in (cl.Euclidean, cl.Fisher, cl.DiagonalFisher)

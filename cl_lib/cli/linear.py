@@ -28,6 +28,7 @@ similarity_and_method = options.Together(
     ),
     options.grid_option("--alpha", "For gating: the fraction of inputs that are open, in (0, 1]."),
     options.grid_option("--gamma", "For penalties: in (0, 1], smaller is stronger, 1 is none."),
+    options.grid_option("--kappa", "For owm: the share that is projected away, in [0, 1]."),
     click.option(
         "--penalize-first/--no-penalize-first",
         default=None,
@@ -89,7 +90,8 @@ def simulate(as_json: bool, method: str, **given: Any) -> None:
     tasks = cl.TaskPair(
         **{field.name: given.pop(field.name) for field in dataclasses.fields(_DEFAULT)}
     )
-    rule = _method(method, {name: given.pop(name) for name in ("alpha", "gamma", "penalize_first")})
+    own = ("alpha", "gamma", "kappa", "penalize_first")
+    rule = _method(method, {name: given.pop(name) for name in own})
     result = cl.simulate(tasks, rule, progress=True, **given)
     runs = report.runs(result)
     report.show(result, f"{rule} at rho_a={tasks.rho_a}, rho_b={tasks.rho_b}, {runs}", as_json)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import dct
 
-from cl_lib.linear.modes import RANK_CUTOFF, progress
+from cl_lib.linear.modes import progress
 from cl_lib.linear.ridge import RidgeDescent
-from cl_lib.model.arrays import Array
+from cl_lib.model.arrays import RANK_CUTOFF, Array
 
 _NEGLIGIBLE_TERM = 1e-14
 _BISECTIONS = 45

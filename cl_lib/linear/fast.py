@@ -3,16 +3,19 @@
 It never calls a method's `gradient`, so its agreement with the literal simulator is a check.
 """
 
+from typing import cast
+
 import numpy as np
 
 from cl_lib.linear.diagonal import DiagonalDescent
 from cl_lib.linear.draws import Draw
+from cl_lib.linear.projected import ProjectedDescent
 from cl_lib.linear.ridge import RidgeDescent
 from cl_lib.linear.schedule import Schedule, UnstableRateError
 from cl_lib.model import methods
 from cl_lib.model.arrays import Array, mean_squared
 
-Descent = RidgeDescent | DiagonalDescent
+Descent = RidgeDescent | DiagonalDescent | ProjectedDescent
 
 _NUMBERS_PER_CURVE_BLOCK = 2**18
 
@@ -55,6 +58,9 @@ def _descent(draw: Draw, task: int, method: methods.Method) -> Descent:
     if isinstance(method, methods.Gating):
         # Either kind of gate confines the change to the open inputs.
         return RidgeDescent(draw.gated(task))
+    if isinstance(method, methods.OWM) and task and (kappa := cast(float, method.kappa)):
+        old = np.concatenate(draw.earlier_features(task), -1)
+        return ProjectedDescent(A, old, draw.n_x / A.shape[-1] * (1 / kappa - 1))
     strength = method.strength(task) if isinstance(method, methods.Penalty) else 0.0
     if strength == 0:
         return RidgeDescent(A)

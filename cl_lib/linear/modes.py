@@ -5,9 +5,6 @@ from numpy.typing import ArrayLike
 
 from cl_lib.model.arrays import Array
 
-# Singular values below this fraction of the largest are rounding, and count as zero.
-RANK_CUTOFF = 1e-12
-
 
 def progress(curvature: Array, steps: ArrayLike, lr: float) -> Array:
     """Return (1 - (1 - lr h)^n) / h: how far n steps go, per unit of initial gradient."""

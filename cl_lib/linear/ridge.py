@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cl_lib.linear.modes import RANK_CUTOFF, progress
-from cl_lib.model.arrays import Array
+from cl_lib.linear.modes import progress
+from cl_lib.model.arrays import RANK_CUTOFF, Array
 
 # Repeated squaring loses about steps * 1e-16, and an inverse about condition * 1e-16.
 _MAX_SQUARED_STEPS = 10**5

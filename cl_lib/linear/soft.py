@@ -12,9 +12,9 @@ from scipy.linalg import eigvalsh
 
 from cl_lib.linear import fast
 from cl_lib.linear.draws import Draw
-from cl_lib.linear.modes import RANK_CUTOFF, progress
+from cl_lib.linear.modes import progress
 from cl_lib.linear.schedule import Schedule, UnstableRateError
-from cl_lib.model.arrays import Array
+from cl_lib.model.arrays import RANK_CUTOFF, Array
 from cl_lib.model.methods import SoftThreshold, Vanilla
 from cl_lib.model.thresholded import Moments, moments
 

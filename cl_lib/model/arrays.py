@@ -5,6 +5,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
+# Singular values below this fraction of the largest are rounding, and count as zero.
+RANK_CUTOFF = 1e-12
+
 
 def mean_squared(residual: Array) -> Array:
     """Return ||B - W A||² / N_y from the residual B - W A, over any leading axes."""

@@ -72,6 +72,8 @@ def _closed_form(method: methods.Method, values: Mapping[str, Array]) -> wide_li
             return wide_limit.euclidean(a, b, values["gamma"], method.penalize_first)
         case methods.Fisher():
             return wide_limit.fisher(a, b, values["gamma"])
+        case methods.OWM():
+            return wide_limit.owm(a, b, values["kappa"])
         case methods.Vanilla() | methods.PlasticityGating():
             return wide_limit.vanilla(a, b)
     raise _no_formula(f"the method {type(method).__name__}")

@@ -65,3 +65,16 @@ def fisher(a: Array, b: Array, gamma: Array) -> Errors:
         first_after_second=np.where(fits_both, 0.0, errors.first_after_second),
         second_after_second=np.where(fits_both, 0.0, errors.second_after_second),
     )
+
+
+def owm(a: Array, b: Array, kappa: Array) -> Errors:
+    """Return the errors under OWM, where a (1 - kappa) / (1 - kappa a²) of the change leaks.
+
+    At kappa = 1 and a = ±1 no direction is free, and the weights stay as they are.
+    """
+    errors, free = vanilla(a, b), 1 - kappa * a**2
+    leak = a * (1 - kappa) / np.where(free > 0, free, np.inf)
+    return errors._replace(
+        first_after_second=leak**2 * errors.second_after_first,
+        second_after_second=np.where(free > 0, 0.0, errors.second_after_first),
+    )

@@ -40,7 +40,11 @@ def test_each_gradient_is_that_of_its_loss(method, index):
     )
     W = torch.tensor(normal((3, 7)), requires_grad=True)
     loss(method, W, stage).backward()
-    np.testing.assert_allclose(method.gradient(W.detach().numpy(), stage), W.grad, atol=1e-12)
+    expected = W.grad.numpy()
+    if isinstance(method, cl.OWM):
+        old, c = np.hstack(stage.A_old), 7 / 2 * (1 / method.kappa - 1)
+        expected = expected - expected @ old @ np.linalg.inv(c * np.eye(4) + old.T @ old) @ old.T
+    np.testing.assert_allclose(method.gradient(W.detach().numpy(), stage), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("value", [0, -0.1, 1.01, np.nan, [0.5, 0]])

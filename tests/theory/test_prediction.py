@@ -66,10 +66,17 @@ def test_diagonal_fisher_matches_when_the_latent_is_large(penalize_first):
 
 
 @given(similarity, similarity)
-def test_a_parameter_of_one_is_vanilla(a, b):
+def test_every_method_can_be_turned_off(a, b):
     vanilla = cl.predict(cl.TaskPair(a, b), cl.Vanilla())
     for kind in {type(method) for method in METHODS} - {cl.Vanilla}:
-        xr.testing.assert_allclose(cl.predict(cl.TaskPair(a, b), kind(1)), vanilla, atol=1e-12)
+        off = kind(0 if kind is cl.OWM else 1)
+        xr.testing.assert_allclose(cl.predict(cl.TaskPair(a, b), off), vanilla, atol=1e-12)
+
+
+@given(st.floats(-0.999, 0.999), similarity)
+def test_an_exact_projection_is_the_fisher_solution(a, b):
+    owm, fisher = (cl.predict(cl.TaskPair(a, b), m).error for m in (cl.OWM(1), cl.Fisher(0.5)))
+    xr.testing.assert_allclose(owm, fisher, atol=1e-12)
 
 
 @each_method
