@@ -9,6 +9,8 @@ from cl_lib.networks.download import download_mnist
 from cl_lib.networks.gates import ActivityGates, probe_similarity
 from cl_lib.networks.methods import Penalized
 from cl_lib.networks.mnist import load_mnist
+from cl_lib.networks.owm.cdp import CDP
+from cl_lib.networks.owm.optimizer import OWMOptimizer
 from cl_lib.networks.penalties import (
     DiagonalFisherPenalty,
     EuclideanPenalty,
@@ -19,12 +21,14 @@ from cl_lib.networks.tasks import LatentMNIST, PermutedMNIST, partial_permutatio
 from cl_lib.networks.training import train
 
 __all__ = [
+    "CDP",
     "PROFILES",
     "ActivityGates",
     "DiagonalFisherPenalty",
     "EuclideanPenalty",
     "LatentMNIST",
     "LayerwiseFisherPenalty",
+    "OWMOptimizer",
     "Penalized",
     "PermutedMNIST",
     "Profile",

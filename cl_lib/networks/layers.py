@@ -1,7 +1,7 @@
 """Find the `nn.Linear` layers of a reader's model, and watch what passes through them."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -41,6 +41,21 @@ def linear_layers(model: nn.Module, method: str) -> dict[str, nn.Linear]:
     return {name: layer for name, layer in model.named_modules() if isinstance(layer, nn.Linear)}
 
 
+def per_layer(what: str, setting: Any, names: list[str]) -> dict[str, Any]:
+    """Spread one value, a list with one for each layer, or a dict by name, over the layers."""
+    if isinstance(setting, Mapping):
+        if set(setting) != set(names):
+            raise ValueError(f"{what} must name exactly the layers {names}, got {list(setting)}")
+        return {name: setting[name] for name in names}
+    values = list(setting) if validation.is_sequence(setting) else [setting] * len(names)
+    if len(values) != len(names):
+        raise ValueError(
+            f"{what} must be one number, or one for each of the {len(names)} layers {names}, "
+            f"got {len(values)}"
+        )
+    return dict(zip(names, values, strict=True))
+
+
 @dataclass(frozen=True)
 class Trace:
     """One batch's way through a model, with a row per sample and the layers in the order run.
@@ -58,7 +73,23 @@ class Trace:
 def traces(
     model: nn.Module, layers: dict[str, nn.Linear], loader: Iterable[Any]
 ) -> Iterator[Trace]:
-    """Run each batch of `loader` through the model, in evaluation mode.
+    """Run each batch of `loader` through the model, in evaluation mode."""
+    for inputs in input_batches(loader, next(iter(layers.values())).weight.device):
+        yield _trace(model, layers, inputs)
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Put the model in evaluation mode, and each of its modules back as it was afterwards."""
+    with ExitStack() as stack:
+        for module in model.modules():
+            stack.callback(setattr, module, "training", module.training)
+        model.eval()
+        yield
+
+
+def input_batches(loader: Iterable[Any], device: torch.device) -> Iterator[Tensor]:
+    """Yield the inputs of each batch that is not empty, on the device.
 
     A batch is a tensor of inputs, or a tuple or list that starts with one.
     """
@@ -69,7 +100,6 @@ def traces(
             "loader must yield batches, as a DataLoader or a list of tensors does, "
             f"got {type(loader).__name__}"
         )
-    device = next(iter(layers.values())).weight.device
     n_samples = 0
     for batch in loader:
         inputs = batch[0] if isinstance(batch, tuple | list) else batch
@@ -80,7 +110,7 @@ def traces(
             )
         if len(inputs):
             n_samples += len(inputs)
-            yield _trace(model, layers, inputs.to(device))
+            yield inputs.to(device)
     if not n_samples:
         raise ValueError("loader is empty; if it is a generator, it may have been used up")
 
@@ -101,12 +131,10 @@ def _trace(model: nn.Module, layers: dict[str, nn.Linear], batch: Tensor) -> Tra
         # An in-place activation would overwrite what was just recorded.
         return output.clone()
 
-    with ExitStack() as stack, torch.enable_grad():
-        for module in model.modules():
-            stack.callback(setattr, module, "training", module.training)
+    with ExitStack() as stack, torch.enable_grad(), evaluating(model):
         for name, layer in layers.items():
             stack.enter_context(layer.register_forward_hook(partial(record, name)))
-        output = model.eval()(batch)
+        output = model(batch)
         if not isinstance(output, Tensor) or output.ndim == 0 or len(output) != len(batch):
             raise ValueError("the model must return one tensor, with a row for each sample")
         return Trace(inputs, preactivations, output.reshape(len(batch), -1))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from cl_lib.model import validation
 from cl_lib.networks import fisher
-from cl_lib.networks.layers import describe, linear_layers, trainable_layers
+from cl_lib.networks.layers import describe, linear_layers, per_layer, trainable_layers
 
 Strength = float | Sequence[float] | Mapping[str, float]
 State = dict[str, dict[str, Any]]
@@ -26,7 +26,10 @@ class Penalty(ABC):
         self, model: nn.Module, strength: Strength, layers: Mapping[str, nn.Module]
     ) -> None:
         self._model, self._layers = model, dict(layers)
-        self.strengths = _per_layer(strength, list(layers))
+        self.strengths = {
+            name: validation.number("strength", value, 0, validation.MAX_STRENGTH)
+            for name, value in per_layer("strength", strength, list(layers)).items()
+        }
         # For each layer: its anchors under their parameters' names, and its "metric".
         self._state: State = {}
 
@@ -218,18 +221,3 @@ def _scaled(metric: Tensor, scale: Tensor, name: str, layer: nn.Module) -> Tenso
         )
     # A layer with no effect on the old task has nothing to protect.
     return metric / scale if scale > 0 else torch.zeros_like(metric)
-
-
-def _per_layer(strength: Any, names: list[str]) -> dict[str, float]:
-    if isinstance(strength, Mapping):
-        if set(strength) != set(names):
-            raise ValueError(f"strength must name exactly the layers {names}, got {list(strength)}")
-        strength = [strength[name] for name in names]
-    checked = validation.number_or_grid("strength", strength, 0, validation.MAX_STRENGTH)
-    values = checked if isinstance(checked, tuple) else [checked] * len(names)
-    if len(values) != len(names):
-        raise ValueError(
-            f"strength must be one number, or one for each of the {len(names)} layers {names}, "
-            f"got {len(values)}"
-        )
-    return dict(zip(names, values, strict=True))

@@ -1,0 +1,1 @@
+"""Orthogonal weights modification and context-dependent processing, after Zeng et al."""
