@@ -16,18 +16,18 @@ OUT_OF_TIME = 75
 @click.option("--device", default="auto")
 @click.option("--minutes", type=float, help=f"Start nothing after so long, and exit {OUT_OF_TIME}.")
 def main(names: tuple[str, ...], profile: str | None, device: str, minutes: float | None) -> None:
-    """Store NAMES, or else all experiments on the linear model or, with --profile, on MNIST."""
+    """Store NAMES, or else the linear model's experiments or, with --profile, the MNIST sweeps."""
     names = names or tuple(mnist.plan(profile) if profile else linear.EXPERIMENTS)
     if profile:
         runner = sweeps.Runner(device=device, minutes=minutes, progress=True)
         try:
-            results = store.load_sweeps(names, profile, True, runner)
+            results = store.load_sweeps(names, profile, True, runner).items()
         except TimeoutError as error:
             print(error, file=sys.stderr)
             sys.exit(OUT_OF_TIME)
     else:
-        results = {name: linear.EXPERIMENTS[name]() for name in names}
-    for name, result in results.items():
+        results = ((name, store.load(name, recompute=True)) for name in names)
+    for name, result in results:
         files.write(result, store.path_of(name, profile))
         print("Stored", store.path_of(name, profile))
 

@@ -18,6 +18,7 @@ _OPTIONS_OF: dict[str, tuple[str, ...]] = {
     "euclidean": _PENALTY,
     "layerwise-fisher": _PENALTY,
     "diagonal-fisher": _PENALTY,
+    "owm": ("kappa",),
 }
 
 
@@ -40,6 +41,7 @@ _OPTIONS_OF: dict[str, tuple[str, ...]] = {
 @options.grid_option("--alpha", "For gating: the fraction of units that are open, in (0, 1].")
 @options.grid_option("--strength", "For penalties: lambda, from 0 up.")
 @options.grid_option("--output-strength", "The last layer's lambda, if it is to differ.")
+@options.grid_option("--kappa", "For OWM: the strength of the projection, in [0, 1].")
 @click.option(
     "--penalize-first/--no-penalize-first",
     default=None,
@@ -66,7 +68,7 @@ def train(task: str, rho_a: Any, rho_b: Any, method: str, as_json: bool, **given
     from cl_lib import networks
 
     report.require_json_for_curves(given["curves"], as_json)
-    rule = _method(method, {name: given.pop(name) for name in (*_GATE, *_PENALTY)})
+    rule = _method(method, {name: given.pop(name) for name in (*_GATE, *_PENALTY, "kappa")})
     tasks = (networks.LatentMNIST if task == "latent" else networks.PermutedMNIST)(rho_a, rho_b)
     result = networks.train(tasks, rule, progress=True, **given)
     title = (

@@ -6,7 +6,7 @@ from typing import Literal, cast
 from torch import nn
 
 from cl_lib.model import validation
-from cl_lib.model.methods import ActivityGating, Vanilla
+from cl_lib.model.methods import OWM, ActivityGating, Vanilla
 from cl_lib.model.validation import Parameter
 from cl_lib.networks.layers import trainable_layers
 from cl_lib.networks.penalties import (
@@ -58,7 +58,7 @@ class Penalized:
         )
 
 
-NetworkMethod = Vanilla | ActivityGating | Penalized
+NetworkMethod = Vanilla | ActivityGating | Penalized | OWM
 
 
 def check_method(method: object) -> None:
@@ -66,14 +66,15 @@ def check_method(method: object) -> None:
     validation.instance(
         "method",
         method,
-        (Vanilla, ActivityGating, Penalized),
-        "Vanilla, ActivityGating, AdaptiveGating or networks.Penalized",
+        (Vanilla, ActivityGating, Penalized, OWM),
+        "Vanilla, ActivityGating, AdaptiveGating, OWM or networks.Penalized",
     )
 
 
 def for_first_task(method: NetworkMethod) -> NetworkMethod:
     """Return the method as the first task meets it. Equal ones share that task's training."""
-    return Vanilla() if isinstance(method, Penalized) and not method.penalize_first else method
+    is_free = isinstance(method, Penalized) and not method.penalize_first
+    return Vanilla() if is_free or isinstance(method, OWM) else method
 
 
 def penalty_on(network: nn.Module, method: Penalized) -> Penalty:

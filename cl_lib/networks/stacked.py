@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from cl_lib.networks import pulls
 from cl_lib.networks.devices import Replayed
@@ -22,7 +23,7 @@ from cl_lib.networks.student import Examples, Student, linears
 class StackedTrainer:
     """Trains copies of the students' weights, which `write_back` returns to their networks.
 
-    The students share a shape, a kind of task and a kind of penalty.
+    The students share a shape, a kind of task and a kind of protection.
     """
 
     def __init__(self, students: Sequence[Student], examples: Examples, profile: Profile) -> None:
@@ -43,6 +44,7 @@ class StackedTrainer:
             self._biases.append(biases * self._open[depth + 1][:, :, None])
         self._closed_inputs = not self._open[0].all()
         self._pulls = pulls.of(students, self._weights, self._biases, self._units, profile.lr)
+        self._projectors = _projectors(students, self._units)
         self._order = torch.empty_like(examples.labels)
         self._replayed = Replayed(examples.images.device)
 
@@ -78,14 +80,26 @@ class StackedTrainer:
                 delta_below, below, 0, grad_input=delta_below
             )
             self._pulls[depth]()
-            weights[depth].baddbmm_(delta, below.mT, alpha=-rate)
-            biases[depth].sub_(delta.sum(2, keepdim=True), alpha=rate)
+            self._descend(depth, delta, below.mT, rate)
             delta = delta_below
         self._pulls[0]()
-        first.addmm_(delta.flatten(0, 1), images, alpha=-rate)
-        biases[0].sub_(delta.sum(2, keepdim=True), alpha=rate)
+        self._descend(0, delta, images, rate)
         if self._closed_inputs:
             weights[0].mul_(self._open[0][:, None, :])
+
+    def _descend(self, depth: int, delta: Tensor, inputs: Tensor, rate: float) -> None:
+        """W -= rate δ X for one layer, where the inputs X are shared or are each network's own."""
+        weights, biases = self._weights[depth], self._biases[depth]
+        if self._projectors:
+            projected = pad(inputs, (0, 1), value=1.0) @ self._projectors[depth]
+            weights.baddbmm_(delta, projected[:, :, :-1], alpha=-rate)
+            biases.baddbmm_(delta, projected[:, :, -1:], alpha=-rate)
+            return
+        if inputs.ndim == 2:
+            weights.flatten(0, 1).addmm_(delta.flatten(0, 1), inputs, alpha=-rate)
+        else:
+            weights.baddbmm_(delta, inputs, alpha=-rate)
+        biases.sub_(delta.sum(2, keepdim=True), alpha=rate)
 
     @torch.no_grad()
     def write_back(self) -> None:
@@ -101,6 +115,15 @@ class StackedTrainer:
 
     def _open_weights(self, depth: int) -> Tensor:
         return self._open[depth + 1][:, :, None] & self._open[depth][:, None, :]
+
+
+def _projectors(students: Sequence[Student], units: list[Tensor]) -> list[Tensor]:
+    """Stack each layer's projectors, if there are any, in the order of the stack's units."""
+    stacks = []
+    for depth, level in enumerate(zip(*(student.projectors for student in students), strict=True)):
+        with_bias = pad(units[depth], (0, 1), value=units[depth].shape[1])
+        stacks.append(torch.stack([P[i][:, i] for P, i in zip(level, with_bias, strict=True)]))
+    return stacks
 
 
 def _units_in_use(

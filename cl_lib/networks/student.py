@@ -19,12 +19,16 @@ from cl_lib.networks.tasks import N_OUTPUTS, Task
 
 @dataclass(frozen=True, eq=False)
 class Student:
-    """A network that is about to learn a task, through a gate or under a penalty or neither."""
+    """A network that is about to learn a task, with at most one kind of protection.
+
+    A layer's projector has the bias as its last input.
+    """
 
     network: nn.Sequential
     task: Task
     gate: Gate | None = None
     penalty: Penalty | None = None
+    projectors: Sequence[Tensor] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ class PlainTrainer:
 
 
 def step(student: Student, inputs: Tensor, targets: Tensor, profile: Profile) -> None:
-    """Take one step down the gradient of the loss on a batch, plus any penalty."""
+    """Take one step down the gradient of the loss on a batch, with any penalty or projection."""
     parameters = list(student.network.parameters())
     with torch.enable_grad():
         loss = error(student.network(inputs), targets, student.task)
@@ -39,8 +39,11 @@ def step(student: Student, inputs: Tensor, targets: Tensor, profile: Profile) ->
             loss = loss * targets.shape[1] / 2
         if student.penalty is not None:
             loss = loss + student.penalty()
+    gradients = list(torch.autograd.grad(loss, parameters))
+    for depth, projector in enumerate(student.projectors):
+        weight_and_bias = slice(2 * depth, 2 * depth + 2)
+        projected = torch.column_stack(gradients[weight_and_bias]) @ projector
+        gradients[weight_and_bias] = projected[:, :-1], projected[:, -1]
     with torch.no_grad():
-        for parameter, gradient in zip(
-            parameters, torch.autograd.grad(loss, parameters), strict=True
-        ):
+        for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.sub_(profile.lr * gradient)

@@ -43,7 +43,9 @@ def train(
 
     Args:
         tasks: The similarities. Over a grid, each run learns the first task only once.
-        method: `Vanilla` (the default), `ActivityGating`, `AdaptiveGating` or `Penalized`.
+        method: `Vanilla` (the default), `ActivityGating`, `AdaptiveGating`, `Penalized`,
+            or `OWM`, whose kappa is here the fraction of a step that each layer removes along
+            an old input of average power.
         profile: "quick", "laptop", "paper", or a `Profile` of your own.
         n_seeds: The number of independent runs; None takes the profile's.
         seed: Fixes the tasks, the initial weights, the gates and the batches of all runs.

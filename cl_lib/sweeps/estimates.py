@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from cl_lib.model.grid import at_point, grid_of, points
-from cl_lib.model.methods import ActivityGating
+from cl_lib.model.methods import OWM, ActivityGating
 from cl_lib.networks import mnist, timing
 from cl_lib.networks.devices import choose_device, device_name, one_thread
 from cl_lib.networks.methods import NetworkMethod, Penalized
@@ -56,6 +56,8 @@ def _alike(method: NetworkMethod) -> NetworkMethod:
     """Return one method for all those whose steps cost the same."""
     if isinstance(method, Penalized):
         return Penalized(method.metric, 0.01)
+    if isinstance(method, OWM):
+        return OWM(0.5)
     return ActivityGating(method.alpha) if isinstance(method, ActivityGating) else method
 
 

@@ -1,18 +1,20 @@
-"""The sweeps behind Figs. 7, 10, 11 and 12. The grids are ours, chosen to fit two cores."""
+"""The sweeps behind Figs. 7, 10, 11 and 12, and OWM's. The grids are ours, to fit two cores."""
 
 from dataclasses import replace
 
-from cl_lib.model.methods import ActivityGating, AdaptiveGating, Vanilla
+from cl_lib.model.methods import OWM, ActivityGating, AdaptiveGating, Vanilla
 from cl_lib.networks import PROFILES, LatentMNIST, Penalized, PermutedMNIST, Profile
 from cl_lib.networks.methods import METRICS, NetworkMethod
 from cl_lib.sweeps.sweep import Sweep
 
 SIX_POINTS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+FOUR_POINTS = (0.0, 0.3, 0.7, 1.0)
 FOUR_PAIRS = ((1, 0), (0, 1), (0.5, 0.5), (0.8, 0.2))
 GATING_PAIRS = ((0.8, 0.2), (0.8, 0.6), (0.8, 1.0))
 PENALTY_PAIRS = ((0.2, 0.8), (0.5, 0.5), (0.8, 0.2))
 DECADES = (0.003, 0.03, 0.3, 3.0, 30.0)
 HALF_DECADES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+KAPPAS = (0.001, 0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 DEEP_WIDTHS = {"quick": (128, 64, 32), "laptop": (256, 100, 50), "paper": (1000, 300, 100)}
 
 
@@ -54,6 +56,11 @@ def plan(profile_name: str) -> dict[str, Sweep]:
         metric: Penalized(metric, (0.03, 1, 30), output_strength=(0.03, 1, 30))
         for metric in METRICS[1:]
     }
+    untuned: dict[str, NetworkMethod] = vanilla | {
+        "gating": ActivityGating(0.5),
+        **{metric: Penalized(metric, 1, penalize_first=False) for metric in METRICS[1:]},
+        "owm": OWM(0.5),
+    }
     return {
         # One run at the paper's size takes minutes on a CPU, and shows how far `laptop` is from it.
         "four_pairs": Sweep(
@@ -73,9 +80,13 @@ def plan(profile_name: str) -> dict[str, Sweep]:
         "latent_curves": Sweep(
             LatentMNIST(SIX_POINTS, (0, 0.2, 0.6, 1)), vanilla, runs(3), curves=True
         ),
+        # latent_curves has too few runs for two of the paper's claims. These are fresh draws too.
+        "late_corners": Sweep(
+            latent(((0, 1), (0.5, 1), (1, 1), (1, 0))), vanilla, to_the_end(runs(16)), seed=1
+        ),
         "layer_strengths": Sweep(LatentMNIST(0.5, 0.5), per_layer, runs(3)),
         "permuted_plane": Sweep(
-            PermutedMNIST(SIX_POINTS, (0, 0.3, 0.7, 1)), vanilla, to_the_end(runs(3))
+            PermutedMNIST(SIX_POINTS, FOUR_POINTS), vanilla, to_the_end(runs(3))
         ),
         # Fig. 12C shows only transfer, which the length of the second task cannot change.
         "permuted_gating": Sweep(
@@ -89,4 +100,7 @@ def plan(profile_name: str) -> dict[str, Sweep]:
         "deep_penalties": Sweep(
             latent(PENALTY_PAIRS), penalties(DECADES[1:]), to_the_end(deep(runs(3)))
         ),
+        # The same runs as latent_tradeoff.
+        "owm_tradeoff": Sweep(latent(PENALTY_PAIRS), {"owm": OWM(KAPPAS)}, runs(5)),
+        "owm_plane": Sweep(LatentMNIST(FOUR_POINTS, FOUR_POINTS), untuned, runs(5)),
     }

@@ -1,14 +1,15 @@
 """Find a slow experiment's result: in the package, or by running it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from cl_lib.model import validation
-from cl_lib.sweeps import files
-from cl_lib.sweeps.linear import EXPERIMENTS
+from cl_lib.sweeps import files, linear
 from cl_lib.sweeps.runner import Runner, run
 
 if TYPE_CHECKING:
@@ -18,6 +19,25 @@ FOLDER = Path(__file__).parents[1] / "results"
 PROFILE_NAMES = ("quick", "laptop", "paper")
 # The profile at which every MNIST sweep is stored.
 STORED_PROFILE = "laptop"
+# Zeng et al.'s experiments, which have one size, and the module of each.
+OWM_EXPERIMENTS = {
+    "disjoint_mnist": "digits",
+    "shuffled_mnist_3": "digits",
+    "shuffled_mnist_10": "digits",
+    "characters": "characters",
+    "forty_rules": "rules",
+}
+
+
+def _import_and_run(module: str, name: str) -> xr.Dataset:
+    """Run an experiment that needs torch, which reading its result does not."""
+    result: xr.Dataset = resolve_name(f"cl_lib.sweeps.{module}:{name}")()
+    return result
+
+
+EXPERIMENTS: dict[str, Callable[[], xr.Dataset]] = linear.EXPERIMENTS | {
+    name: partial(_import_and_run, module, name) for name, module in OWM_EXPERIMENTS.items()
+}
 
 
 def load(
@@ -31,8 +51,8 @@ def load(
 
     Args:
         name: Of the linear model: "soft_threshold_prior", "soft_threshold_drift" or
-            "diagonal_fisher_prior". On MNIST, such as "latent_plane" or "deep_penalties": the
-            manual's page on sweeps lists them all.
+            "diagonal_fisher_prior". With networks, such as "latent_plane" or "disjoint_mnist":
+            the manual's page on sweeps lists them all.
         profile: The size of an MNIST sweep. None reads "paper" where that is stored, and is
             otherwise "laptop". "quick" is never stored, and always runs.
         recompute: Whether to run the experiment in place of reading it.
@@ -78,7 +98,7 @@ def planned(names: Sequence[str], profile: str | None) -> list["Sweep"]:
 
 
 def path_of(name: str, profile: str | None = None) -> Path:
-    """Return where a result is stored. Those of the linear model have no profile."""
+    """Return where a result is stored. Only the MNIST sweeps have a profile."""
     return FOLDER / (f"{name}.{profile}.nc" if profile else f"{name}.nc")
 
 

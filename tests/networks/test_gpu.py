@@ -53,3 +53,22 @@ def test_a_penalty_follows_its_model_to_a_gpu(kind, device):
     on_cpu = penalty().item()
     model.to(device)
     assert penalty().item() == pytest.approx(on_cpu, rel=1e-4)
+
+
+@each_gpu
+@pytest.mark.parametrize("rule", ["mean_inputs", "all_inputs", "per_step"])
+def test_owm_goes_on_alike_after_a_move_to_a_gpu(rule, device):
+    x, weights = torch.randn(20, 4), []
+    for where in ("cpu", device):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(4, 30)
+        optimizer = networks.OWMOptimizer(model, torch.optim.SGD(model.parameters(), 1), rule=rule)
+        for place in ("cpu", where):
+            model.to(place)
+            optimizer.load_state_dict(optimizer.state_dict())
+            optimizer.zero_grad()
+            model(x.to(place)).square().mean().backward()
+            optimizer.step()
+            optimizer.end_task([x])
+        weights.append(model.weight.detach().cpu())
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-4)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import cl_lib as cl
-from cl_lib.networks import LatentMNIST, Penalized, PermutedMNIST, gates, stacked
+from cl_lib.networks import LatentMNIST, OWMOptimizer, Penalized, PermutedMNIST, gates, stacked
 from cl_lib.networks.branches import Trunk
 from cl_lib.networks.devices import networks_per_stack
 from cl_lib.networks.methods import METRICS
@@ -20,7 +20,7 @@ from cl_lib.networks.student import Examples, Student, build_network, linears, s
 from cl_lib.networks.trainer import PlainTrainer, step
 from tests.networks.tiny import TINY
 
-KINDS = ["vanilla", "gated", *METRICS]
+KINDS = ["vanilla", "gated", "projected", *METRICS]
 SMALL = replace(TINY, width=7, lr=0.05, batch_size=8, init="lecun")
 N_EXAMPLES = 20
 
@@ -37,6 +37,8 @@ def three_students(kind, tasks, profile, examples, rng):
         network, (old, new) = build_network(profile, rng).double(), tasks.draw(run=run)
         gate = gates.draw_gate(linears(network), 0.6, rng) if kind == "gated" else None
         method = cl.Vanilla()
+        if kind == "projected":
+            method = cl.OWM(rng.random())
         if kind in METRICS:
             method = Penalized(kind, 5 * rng.random(), 5 * rng.random())
         students.append(Trunk(network, examples, old.pixels).branch(new, gate, method))
@@ -99,6 +101,36 @@ def test_a_stack_learns_as_its_networks_do_alone(kind, tasks, deeper, loss, seed
     torch.testing.assert_close(fast, plain, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("kappa", [0.3, 0.99])
+def test_owm_in_the_trainer_is_the_optimizers_rule_for_all_inputs(kappa):
+    rng, (old, new) = np.random.default_rng(0), LatentMNIST(0.4, 0.5).draw()
+    examples, network = examples_of(rng), build_network(SMALL, rng).double()
+    student = Trunk(network, examples, old.pixels).branch(new, None, cl.OWM(kappa))
+    x, y = examples.inputs(new.pixels), examples.table(new)[examples.labels]
+    step(student, x, y, SMALL)
+
+    seen = examples.inputs(old.pixels), network[:2](examples.inputs(old.pixels)).detach()
+    powers = [(u.square().sum().item() + len(u)) / (u.shape[1] + 1) for u in seen]
+    alphas = [(1 / kappa - 1) * power for power in powers]
+    sgd = torch.optim.SGD(network.parameters(), SMALL.lr)
+    optimizer = OWMOptimizer(network, sgd, alphas, "all_inputs")
+    optimizer.end_task([seen[0]])
+    torch.nn.functional.mse_loss(network(x), y).backward()
+    optimizer.step()
+    torch.testing.assert_close(flat([student]), flat([Student(network, new)]), rtol=0, atol=1e-10)
+
+
+def test_owm_runs_from_vanilla_learning_to_an_exact_projection():
+    rng, (old, new) = np.random.default_rng(0), LatentMNIST(0.4, 0.5).draw()
+    examples, network = examples_of(rng), build_network(replace(SMALL, width=60), rng).double()
+    trunk, x = Trunk(network, examples, old.pixels), examples.inputs(old.pixels)
+    vanilla, off, exact = (trunk.branch(new, None, m) for m in (cl.Vanilla(), cl.OWM(0), cl.OWM(1)))
+    PlainTrainer([vanilla, off, exact], examples, SMALL).epoch(torch.arange(N_EXAMPLES))
+    torch.testing.assert_close(flat([off]), flat([vanilla]))
+    assert (flat([exact]) - flat([Student(network, new)])).abs().max() > 1e-3
+    torch.testing.assert_close(exact.network(x), network(x))
+
+
 class Recording(TorchDispatchMode):
     """Stands in for a CUDA graph: replays the same operations on the same memory."""
 
@@ -131,7 +163,7 @@ def test_an_epoch_can_be_replayed_and_never_reads_from_the_device(kind, monkeypa
     monkeypatch.setattr(stacked, "Replayed", lambda device: recording)
     torch.testing.assert_close(trained(StackedTrainer, *given), trained(PlainTrainer, *given))
     names = {operation.overloadpacket.__name__ for operation, *_ in recording.operations}
-    assert "addmm_" in names
+    assert "baddbmm_" in names
     assert not names & {"_local_scalar_dense", "nonzero", "_to_copy", "lift_fresh", "index"}
 
 

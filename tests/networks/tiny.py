@@ -13,6 +13,7 @@ METHODS = [
     Penalized("euclidean", [0.03, 0.3]),
     Penalized("layerwise", [0.3, 3]),
     Penalized("diagonal", [0.3, 3], penalize_first=False),
+    cl.OWM([0.1, 0.9]),
 ]
 
 
