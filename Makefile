@@ -68,9 +68,10 @@ check-conda: ## Create environment.yml's environment with micromamba; test and b
 check-slurm: $(INSTALLED) ## Run a sweep on a one-node Slurm on loopback; needs root
 	bash scripts/check_slurm.sh $(BIN)python
 
+# timm is not in .venv, so its pin is carried over.
 constraints: $(INSTALLED) ## Pin the versions that are now installed
 	{ head -n 1 constraints.txt; $(BIN)uv pip freeze --python $(BIN)python --exclude-editable \
-		| grep -v -E '^(pip|uv)==' | sed 's/+.*//'; } > constraints.new
+		| grep -v -E '^(pip|uv|timm)==' | sed 's/+.*//'; grep '^timm==' constraints.txt; } > constraints.new
 	mv constraints.new constraints.txt
 
 clean: ## Remove the built book

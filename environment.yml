@@ -12,6 +12,7 @@ dependencies:
   - matplotlib-base>=3.8
   - numpy>=2.0
   - pandas>=2.2
+  - pillow>=10.3
   - pooch>=1.8
   - scipy>=1.13
   - submitit>=1.5
@@ -19,6 +20,7 @@ dependencies:
   - pytorch-cpu>=2.4
   - tqdm>=4.66
   - xarray>=2024.6
+  - timm>=1.0
   - jupyter-book>=1.0.4,<2
   - hypothesis>=6.100
   - jupytext>=1.16
