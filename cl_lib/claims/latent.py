@@ -14,8 +14,7 @@ FRESH = (
 
 
 def _late_retention() -> xr.DataArray:
-    error = laptop("latent_curves").curve.sel(task=0, drop=True)
-    return error.isel(step=0, drop=True) - error.isel(step=-1, drop=True)
+    return laptop("late_corners").retention.set_index(pair=["rho_a", "rho_b"]).unstack()
 
 
 @claim(
@@ -63,23 +62,17 @@ def network_retention_dip() -> Evidence:
 @claim(
     "Section 7, Fig. 10C",
     "After long training, retention at ρb = 1 rises with ρa throughout.",
-    f"{STORED}, at the end of task 2: from ρa = 0 to the middle, and from there to 1.",
+    f"{FRESH}, to the end of task 2.",
 )
 def late_retention_monotonic() -> Evidence:
-    late = _late_retention().sel(rho_b=1)
-    middle = late.sel(rho_a=[0.4, 0.6]).mean("rho_a")
-    return Evidence(
-        {
-            "The middle above ρa = 0": exceeds(middle - late.sel(rho_a=0)),
-            "ρa = 1 above the middle": exceeds(late.sel(rho_a=1) - middle),
-        }
-    )
+    rise = _late_retention().sel(rho_b=1).diff("rho_a")
+    return Evidence({"From ρa = 0 to 0.5, and from there to 1": exceeds(rise)})
 
 
 @claim(
     "Appendix E.2, Fig. 10D",
     "The asymmetry of retention outlasts long training.",
-    f"{STORED}, at the end of task 2.",
+    f"{FRESH}, to the end of task 2.",
 )
 def late_asymmetry() -> Evidence:
     late = _late_retention()
