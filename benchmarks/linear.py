@@ -24,6 +24,7 @@ METHODS = (
     cl.Euclidean(0.5),
     cl.Fisher(0.5),
     cl.DiagonalFisher(0.5),
+    cl.OWM(0.5),
 )
 
 

@@ -9,9 +9,11 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import torch
 from measure import report
+from torch import nn
 
 import cl_lib as cl
 from cl_lib import networks
@@ -32,6 +34,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def median_ratios(work: Mapping[Any, Callable[[], object]]) -> Callable[[Any, Any], float]:
+    """Time each kind of work in turn, many times, so that a slow spell touches all alike."""
+    rounds = [{name: seconds(call) for name, call in work.items()} for _ in range(ROUNDS)]
+    return lambda slow, fast: statistics.median(times[slow] / times[fast] for times in rounds)
+
+
 def two_products() -> Callable[[], None]:
     """Return the first layer's forward pass and gradient alone, in their fastest layout."""
     x, w = torch.rand(PAPER.batch_size, 784), torch.randn(PAPER.width, 784)
@@ -50,16 +58,12 @@ def two_products() -> Callable[[], None]:
 
 
 def steps_on_cpu() -> Mapping[str, bool]:
-    """Time each kind of step in turn, many times, so that a slow spell touches all alike."""
+    """Time each kind of step of the paper's network."""
     cpu = torch.device("cpu")
     work = {"products": two_products(), "vanilla": timing.stand_in_epoch(PAPER, cl.Vanilla(), cpu)}
     work |= {m: timing.stand_in_epoch(PAPER, networks.Penalized(m, 1), cpu) for m in METRICS}
-    rounds = [{name: seconds(call) for name, call in work.items()} for _ in range(ROUNDS)]
-
-    def ratio(slow: str, fast: str) -> float:
-        return statistics.median(times[slow] / times[fast] for times in rounds)
-
-    step = statistics.median(times["vanilla"] for times in rounds) / timing.N_STEPS
+    ratio = median_ratios(work)
+    step = timing.best_seconds(work["vanilla"]) / timing.N_STEPS
     print(f"A paper-size vanilla step takes {1000 * step:.1f} ms.")
     for metric in ("euclidean", "diagonal"):
         print(f"A step with the {metric} penalty costs {ratio(metric, 'vanilla'):.2f} times that.")
@@ -67,6 +71,37 @@ def steps_on_cpu() -> Mapping[str, bool]:
     return {
         f"A step costs {plain:.2f} times its two large products (at most 1.25)": plain <= 1.25,
         f"A layer-wise Fisher step costs {fisher:.2f} vanilla steps (at most 1.5)": fisher <= 1.5,
+    }
+
+
+def owm_on_cpu() -> Mapping[str, bool]:
+    """Time a step of Zeng et al.'s 784-800-10 network at their batch of 40, with and without."""
+    images, labels = torch.rand(40, 784) / 4, torch.randint(10, (40,))
+
+    def steps(rule: str | None, momentum: float = 0.0) -> Callable[[], None]:
+        model = nn.Sequential(nn.Linear(784, 800), nn.ReLU(), nn.Linear(800, 10))
+        # So small a rate keeps the gradient of one repeated batch from vanishing.
+        optimizer = torch.optim.SGD(model.parameters(), 0.001, momentum)
+        if rule:
+            optimizer = networks.OWMOptimizer(model, optimizer, rule=rule)
+            optimizer.end_task([images])
+
+        def take() -> None:
+            for _ in range(timing.N_STEPS):
+                optimizer.zero_grad()
+                nn.functional.cross_entropy(model(images), labels).backward()
+                optimizer.step()
+
+        return take
+
+    work = {rule: steps(rule) for rule in (None, "mean_inputs", "per_step")}
+    work |= {"momentum": steps(None, 0.9), "general": steps("per_step", 0.9)}
+    ratio = median_ratios(work)
+    print(f"With momentum, an OWM step costs {ratio('general', 'momentum'):.2f} unprotected ones.")
+    costs = {rule: ratio(rule, None) for rule in ("mean_inputs", "per_step")}
+    return {
+        f"An OWM step ({rule}) costs {cost:.2f} unprotected ones (at most 3)": cost <= 3
+        for rule, cost in costs.items()
     }
 
 
@@ -103,7 +138,7 @@ def main() -> int:
         f"On {device_name(device)}, {torch.get_num_threads()} threads, torch {torch.__version__}."
     )
     if device.type == "cpu":
-        return report({**steps_on_cpu(), **grid_on_cpu()})
+        return report({**steps_on_cpu(), **owm_on_cpu(), **grid_on_cpu()})
     return report(sweep_on_gpu(device))
 
 

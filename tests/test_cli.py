@@ -77,6 +77,7 @@ def test_train_shows_negative_transfer(run):
     ("options", "tasks", "method"),
     [
         ("--method activity-gating --alpha 0.5", "LatentMNIST", "ActivityGating(alpha=0.5)"),
+        ("--method owm --kappa 0.5", "LatentMNIST", "OWM(kappa=0.5)"),
         ("--task permuted --method adaptive-gating --alpha 0.5", "PermutedMNIST", "AdaptiveGating"),
         (
             "--method layerwise-fisher --strength 1,2 --output-strength 3 --no-penalize-first",
@@ -137,6 +138,7 @@ def test_figure_writes_an_image_and_its_numbers(run, tmp_path):
         ("figure 7 --sbatch time=5", "needs --slurm"),
         ("figure 7 --recompute --slurm --sbatch fast", "NAME=VALUE"),
         ("train --method euclidean", "needs --strength"),
+        ("train --method owm", "needs --kappa"),
         ("train --method euclidean --strength -1", "strength must be"),
         ("train --method activity-gating --alpha 0.5 --strength 1", "takes no --strength"),
         ("train --device abacus", "device must be"),
