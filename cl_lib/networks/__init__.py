@@ -10,6 +10,7 @@ from cl_lib.networks.gates import ActivityGates, probe_similarity
 from cl_lib.networks.methods import Penalized
 from cl_lib.networks.mnist import load_mnist
 from cl_lib.networks.owm.cdp import CDP
+from cl_lib.networks.owm.classes import learn_classes
 from cl_lib.networks.owm.optimizer import OWMOptimizer
 from cl_lib.networks.penalties import (
     DiagonalFisherPenalty,
@@ -33,6 +34,7 @@ __all__ = [
     "PermutedMNIST",
     "Profile",
     "download_mnist",
+    "learn_classes",
     "load_mnist",
     "partial_permutation",
     "probe_similarity",

@@ -84,10 +84,14 @@ def image_features(
     """
     if not validation.is_sequence(paths):
         raise TypeError(f"paths must be a list of image files, got {paths!r}")
-    files = [Path(path) for path in paths]
-    starts = range(0, len(files), FILES_PER_PART)
-    parts = [_ImageFiles(files[start : start + FILES_PER_PART]) for start in starts]
+    parts = in_parts([Path(path) for path in paths])
     return features_of(parts, backbone, device=device, progress=progress)
+
+
+def in_parts(files: Sequence[Path]) -> list[Part]:
+    """Group image files, in order."""
+    starts = range(0, len(files), FILES_PER_PART)
+    return [_ImageFiles(files[start : start + FILES_PER_PART]) for start in starts]
 
 
 def features_of(

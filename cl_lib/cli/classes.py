@@ -1,0 +1,138 @@
+"""The command that learns a user's classes one at a time."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas as pd
+import xarray as xr
+
+from cl_lib.checks import standard_error
+from cl_lib.cli import options, report
+
+_SOURCE = click.Path(exists=True, path_type=Path)
+_METHODS = ("joint", "owm", "sgd", "means", "lda")
+_FILES_NAMED = 5
+
+
+def _parse_sizes(text: str) -> list[int]:
+    parts = [part.strip() for part in str(text).split(",")]
+    if not all(part.isdecimal() for part in parts):
+        raise ValueError(f"{text!r} is not a whole number, or several separated by commas")
+    return [int(part) for part in parts]
+
+
+@click.command()
+@click.argument("source", type=_SOURCE)
+@click.option("--test", type=_SOURCE, help="The test set.  [default: a fifth of each class]")
+@click.option(
+    "--validation", type=_SOURCE, help="Where alpha is chosen.  [default: a tenth of each class]"
+)
+@click.option(
+    "--backbone",
+    metavar="NAME",
+    help="A pretrained timm model, or 'directions' for characters.  "
+    "[default: directions for .gnt files, else resnet18.a1_in1k]",
+)
+@click.option(
+    "--method",
+    "methods",
+    type=click.Choice(_METHODS),
+    multiple=True,
+    default=_METHODS,
+    help="What to run. May be repeated.",
+)
+@click.option(
+    "--owm-batch", type=_parse_sizes, default="50", metavar="N[,N...]", help="OWM's batch sizes."
+)
+@options.grid_option("--squared-lr", "SGD's learning rates under squared loss.", "0.0001,0.01")
+@options.grid_option("--softmax-lr", "SGD's learning rates under cross-entropy.", "1,100")
+@click.option("--n-seeds", type=click.IntRange(1, 100), default=1, help="The number of orders.")
+@options.seed
+@options.device
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def classes(
+    source: Path,
+    test: Path | None,
+    validation: Path | None,
+    backbone: str | None,
+    device: str,
+    n_seeds: int,
+    seed: int,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Learn classes one at a time by OWM, beside joint training and simpler rules.
+
+    SOURCE is a folder with a folder of images for each class, a .gnt file or a folder of them,
+    or an .npz file with the arrays `features` and `labels`. If it has the folders train and
+    val, as ImageNet does, then val is the test set. The features of images are cached.
+
+    \b
+    Examples:
+      cl-lib classes imagenet --backbone resnet152
+      cl-lib classes HWDB1.1trn_gnt --test HWDB1.1tst_gnt
+      cl-lib classes features.npz --method owm --owm-batch 50,5 --json
+    """
+    from cl_lib.networks.features import sources
+    from cl_lib.networks.owm import splits
+    from cl_lib.networks.owm.classes import learn_classes, learners
+
+    learners(**settings)
+    named = {name: path for name, path in [("test", test), ("validation", validation)] if path}
+    paths = sources.splits_in(source, named)
+    _require_apart(paths)
+    found = {name: sources.find(path) for name, path in paths.items()}
+    # Features can take hours, so whatever the labels can reveal is refused first.
+    splits.divide({name: part.labels for name, part in found.items()}, seed)
+    if backbone and all(part.saved is not None for part in found.values()):
+        raise click.UsageError("saved features take no --backbone")
+    backbone = backbone or next((p.backbone for p in found.values() if p.backbone), "")
+
+    ignored = [str(path) for part in found.values() for path in part.ignored]
+    if ignored:
+        more = " and more, which --json lists" if len(ignored) > _FILES_NAMED else ""
+        listed = ", ".join(ignored[:_FILES_NAMED])
+        click.echo(
+            f"cl-lib: ignored {len(ignored):,} hidden or other files: {listed}{more}", err=True
+        )
+    data = {name: part.read(backbone, device, progress=True) for name, part in found.items()}
+    result = learn_classes(
+        data["train"],
+        data.get("test"),
+        data.get("validation"),
+        **settings,
+        n_seeds=n_seeds,
+        seed=seed,
+        progress=True,
+    )
+    origins = {name: str(paths.get(name, "held out")) for name in ("train", "validation", "test")}
+    _show(result.assign_attrs(origins, backbone=backbone or None), ignored, as_json)
+
+
+def _require_apart(paths: dict[str, Path]) -> None:
+    for name, path in paths.items():
+        for other, around in paths.items():
+            if name != other and path.resolve().is_relative_to(around.resolve()):
+                raise click.UsageError(f"the {name} set {path} is part of the {other} set {around}")
+
+
+def _show(result: xr.Dataset, ignored: list[str], as_json: bool) -> None:
+    table = result[["accuracy", "validation_accuracy"]].mean("seed").to_dataframe()
+    if result.sizes["seed"] > 1:
+        table.insert(1, "accuracy_se", standard_error(result.accuracy).to_series())
+    about = result.attrs
+    if as_json:
+        table["alpha"] = pd.Series(result.alpha.T.values.tolist(), table.index)
+        rows = table.reset_index().to_dict("records")
+        click.echo(json.dumps({"settings": about, "ignored": ignored, "results": rows}))
+        return
+    origin = f" from {about['backbone']}" if about["backbone"] else ""
+    click.echo(
+        f"{about['n_classes']:,} classes, {about['n_features']:,} features{origin}, "
+        f"{report.runs(result)}"
+    )
+    for name in ("train", "validation", "test"):
+        click.echo(f"{name}: {about[f'n_{name}']:,} samples, {about[name]}")
+    click.echo(table.rename_axis(None).to_string(float_format="{:.4f}".format))
