@@ -17,7 +17,7 @@ export JUPYTER_PREFER_ENV_PATH := 1
 export OMP_WAIT_POLICY ?= PASSIVE
 
 .PHONY: help setup book test lint benchmark mutants results check-install check-conda check-slurm \
-	constraints clean
+	check-backbone constraints clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "%-15s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -67,6 +67,9 @@ check-conda: ## Create environment.yml's environment with micromamba; test and b
 
 check-slurm: $(INSTALLED) ## Run a sweep on a one-node Slurm on loopback; needs root
 	bash scripts/check_slurm.sh $(BIN)python
+
+check-backbone: ## Run `cl-lib classes` on images with a pretrained ResNet-18; installs up to 6 GB
+	bash scripts/check_backbone.sh $(PYTHON)
 
 # timm is not in .venv, so its pin is carried over.
 constraints: $(INSTALLED) ## Pin the versions that are now installed
