@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from cl_lib._version import __version__
-from cl_lib.cli import claims, classes, figures, linear, networks
+from cl_lib.cli import claims, classes, figures, linear, networks, rules
 
 __all__ = ["main"]
 
@@ -19,6 +19,7 @@ __all__ = ["main"]
         networks.train,
         networks.data,
         classes.classes,
+        rules.rules,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
     invoke_without_command=True,

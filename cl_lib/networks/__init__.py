@@ -12,6 +12,7 @@ from cl_lib.networks.mnist import load_mnist
 from cl_lib.networks.owm.cdp import CDP
 from cl_lib.networks.owm.classes import learn_classes
 from cl_lib.networks.owm.optimizer import OWMOptimizer
+from cl_lib.networks.owm.rules import learn_rules
 from cl_lib.networks.penalties import (
     DiagonalFisherPenalty,
     EuclideanPenalty,
@@ -35,6 +36,7 @@ __all__ = [
     "Profile",
     "download_mnist",
     "learn_classes",
+    "learn_rules",
     "load_mnist",
     "partial_permutation",
     "probe_similarity",

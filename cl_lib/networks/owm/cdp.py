@@ -49,9 +49,7 @@ class CDP(nn.Module):
         n_features = validation.whole_number("n_features", n_features, 1)
         n_context = validation.whole_number("n_context", n_context, 1)
         width = validation.whole_number("width", width, 1, MAX_WEIGHTS // (n_features + n_context))
-        if validation.number("density", density, 0, 1, open_low=True) == 1:
-            raise ValueError("density must be in (0, 1), got 1")
-        self.threshold = -float(ndtri(density))
+        self.threshold = -float(ndtri(check_density(density)))
 
         def random(purpose: str, n_in: int) -> Tensor:
             weights = Streams(seed)[purpose].normal(0, math.sqrt(2 / (n_in + width)), (width, n_in))
@@ -75,6 +73,13 @@ class CDP(nn.Module):
         _require_length("features", features, self.expansion.shape[1])
         gated = (features @ self.expansion.T).relu() * self.gate(context)
         return nn.functional.normalize(gated, dim=-1) * features.norm(dim=-1, keepdim=True)
+
+
+def check_density(density: object) -> float:
+    """Return a number in (0, 1). No finite threshold opens every unit."""
+    if (share := validation.number("density", density, 0, 1, open_low=True)) == 1:
+        raise ValueError("density must be in (0, 1), got 1")
+    return share
 
 
 def _require_length(name: str, values: Tensor, length: int) -> None:

@@ -14,6 +14,7 @@ from cl_lib.model import results, validation
 from cl_lib.model.streams import Streams
 from cl_lib.networks.owm import at_once, in_turn
 from cl_lib.networks.owm.affine import MAX_INPUTS
+from cl_lib.networks.owm.cdp import check_density
 from cl_lib.networks.owm.lessons import BATCH_SIZE, GatedLessons, Lessons, Part, split_table
 from cl_lib.networks.owm.optimizer import RULES, Rule
 
@@ -111,12 +112,8 @@ def learn_rules(
     chosen = list(dict.fromkeys(validation.one_of("a method", name, METHODS) for name in methods))
     if not chosen:
         raise ValueError("methods must name at least one method, got none")
-    width = validation.whole_number("width", width, 1, MAX_INPUTS)
-    density = validation.number("density", density, 0, 1, open_low=True)
+    width, density, n_samples, n_seeds, seed = check_sizes(width, density, n_samples, n_seeds, seed)
     validation.one_of("update", update, RULES)
-    n_samples = validation.whole_number("n_samples", n_samples, 1)
-    n_seeds = validation.whole_number("n_seeds", n_seeds, 1, MAX_SEEDS)
-    seed = validation.whole_number("seed", seed, 0)
     centre = validation.flag("centre", centre)
     names, (training, held_out, test) = split_table(features, answers, split, centre)
     n_samples = min(n_samples, len(training.targets))
@@ -167,6 +164,19 @@ def learn_rules(
         },
         {"learner": chosen, "seed": range(n_seeds), "rule": names, "alpha": list(ALPHAS)},
         attrs | _about(training, held_out, test),
+    )
+
+
+def check_sizes(
+    width: int, density: float, n_samples: int, n_seeds: int, seed: int
+) -> tuple[int, float, int, int, int]:
+    """Return these arguments of `learn_rules` as plain numbers, or refuse them."""
+    return (
+        validation.whole_number("width", width, 1, MAX_INPUTS),
+        check_density(density),
+        validation.whole_number("n_samples", n_samples, 1),
+        validation.whole_number("n_seeds", n_seeds, 1, MAX_SEEDS),
+        validation.whole_number("seed", seed, 0),
     )
 
 
