@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import xarray as xr
+
+from cl_lib import sweeps
+from cl_lib.networks.owm import garments
+from cl_lib.networks.owm.rules import learn_rules
+from cl_lib.sweeps import files, rules
+
+IMAGES = np.random.default_rng(0).random((120, 28, 28), np.float32) ** 4
+IMAGES[IMAGES < 0.01] = 0
+CLASSES = np.arange(120) % 10
+SPLIT = np.repeat([0, 1, 2], [60, 30, 30])
+
+
+def test_the_code_still_asks_for_what_is_stored(monkeypatch, tmp_path):
+    stored, asked = sweeps.load("forty_rules"), []
+
+    def small(features, answers, split, **options):
+        assert list(answers) == stored.rule.values.tolist()
+        asked.append(learn_rules.__kwdefaults__ | options)
+        options |= {"width": 100, "n_seeds": 1}
+        return learn_rules(features, answers, split, **options)
+
+    monkeypatch.setattr(garments, "read", lambda folder: (IMAGES, CLASSES))
+    monkeypatch.setattr(garments, "SPLIT", SPLIT)
+    monkeypatch.setattr(garments, "N_FEATURES", 8)
+    monkeypatch.setattr(rules, "learn_rules", small)
+    files.write(sweeps.load("forty_rules", recompute=True), tmp_path / "again.nc")
+    again = files.read(tmp_path / "again.nc")
+
+    for options, call in zip(asked, stored.attrs["call"].splitlines(), strict=True):
+        del options["progress"]
+        assert call == f"learn_rules({', '.join(f'{k}={v!r}' for k, v in options.items())})"
+    assert {k: v.dims for k, v in again.items()} == {k: v.dims for k, v in stored.items()}
+    xr.testing.assert_equal(again.alpha, stored.alpha)
+    for name in ("rates", "batch_size", "data_checksum", "published"):
+        np.testing.assert_array_equal(again.attrs[name], stored.attrs[name])
+
+
+def test_the_subsets_are_halves_and_none_repeats_or_reverses_another():
+    table = garments.class_subsets(np.arange(10), garments.N_SUBSETS).to_numpy()
+    signs = 2 * table - 1
+    assert (table.sum(0) == 5).all()
+    assert (abs(signs.T @ signs) == 10).sum() == garments.N_SUBSETS
+
+
+def test_the_properties_of_a_rectangle():
+    image = np.zeros((1, 28, 28), np.float32)
+    image[0, 2:8, 10:14] = 0.5
+    found = garments.properties(image).iloc[0]
+    expected = {
+        "area": 24 / 784,
+        "brightness": 0.5,
+        "horizontal centre": 11.5,
+        "vertical centre": 4.5,
+        "width": (4**2 - 1) / 12,
+        "height": (6**2 - 1) / 12,
+        "slant": 0,
+        "ink at the top": 12 / (9 * 28),
+        "ink at the bottom": 0,
+        "ink at the border": 4 / 784,
+    }
+    assert found[list(expected)].to_dict() == pytest.approx(expected, abs=1e-4)
+
+
+def test_only_the_training_images_shape_the_rules_and_the_features():
+    changed = np.where(SPLIT[:, None, None] > 0, IMAGES / 2, IMAGES)
+    for build in (garments.rules, garments.features):
+        before, after = (build(images, CLASSES, SPLIT) for images in (IMAGES, changed))
+        np.testing.assert_array_equal(before[:60], after[:60])
+        assert not np.array_equal(before[60:], after[60:])
+
+
+def test_missing_images_are_explained(monkeypatch, tmp_path):
+    monkeypatch.setenv(rules.FOLDER_VARIABLE, str(tmp_path))
+    with pytest.raises(ValueError, match=f"{tmp_path.name}.*dataset-fashion-mnist"):
+        rules.forty_rules()
