@@ -16,7 +16,7 @@ from cl_lib.model.streams import Streams
 MAX_BYTES = 200_000_000
 MIN_IMAGES = 10
 _ANSWERS = {"1": 1, "+1": 1, "1.0": 1, "-1": -1, "-1.0": -1, "0": 0, "0.0": 0}
-_PARTS = {"0": 0, "1": 1, "2": 2}
+_PARTS = {"0": 0, "1": 1, "2": 2, "0.0": 0, "1.0": 1, "2.0": 2}
 
 _Row = tuple[str, list[str]]
 

@@ -186,7 +186,7 @@ def _fit(
     """Return None if alpha is too small for single precision."""
     try:
         return method.fit(lessons, rates, alpha, update)
-    except torch.linalg.LinAlgError:
+    except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
         return None
 
 

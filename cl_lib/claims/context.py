@@ -1,0 +1,79 @@
+"""The claims about context-dependent processing, from slides on Zeng et al.'s paper."""
+
+import numpy as np
+import xarray as xr
+
+from cl_lib import sweeps
+from cl_lib.checks import equals, exceeds
+from cl_lib.claims.claim import Evidence, claim
+
+STAND_IN = "Tested only on a stand-in for CelebA: stored runs of 40 rules on Fashion-MNIST"
+NEAR = 0.03
+
+
+def _accuracy(learner: str) -> xr.DataArray:
+    return sweeps.load("forty_rules").accuracy.sel(learner=learner, drop=True).mean("rule")
+
+
+@claim(
+    "OWM slides, CDP",
+    "The CDP module rotates the features, in a way that depends on the context.",
+    "We take this to mean that it keeps an input's length and changes its direction, with a "
+    "cosine below one half between orthogonal contexts. 20 modules of 2,000 units, seeds 0 to 19.",
+)
+def cdp_rotates() -> Evidence:
+    import torch
+
+    from cl_lib.networks import CDP
+
+    features = torch.linspace(-1, 2, 8)
+    turned = torch.stack([CDP(8, 2, 2000, seed=seed)(features, torch.eye(2)) for seed in range(20)])
+    cosines = xr.DataArray(torch.cosine_similarity(turned[:, 0], turned[:, 1]).numpy(), dims="seed")
+    lengths = np.asarray((turned.norm(dim=-1) / features.norm()).tolist())
+    return Evidence(
+        {
+            "The length is kept, to single precision": equals(lengths, 1, 1e-5),
+            "The direction changes": exceeds(0.5 - cosines),
+        }
+    )
+
+
+@claim(
+    "OWM slides, CDP",
+    "OWM cannot learn context-dependent rules by itself, and with the CDP module it can.",
+    f"{STAND_IN}, against the best accuracy that is possible without knowing the rule.",
+)
+def cdp_is_needed() -> Evidence:
+    blind = sweeps.load("forty_rules").blind
+    return Evidence(
+        {
+            "OWM alone is below it": exceeds(blind - _accuracy("OWM alone").isel(width=0)),
+            "With CDP it is above, at every width": exceeds(_accuracy("CDP + OWM"), blind),
+        }
+    )
+
+
+@claim(
+    "OWM slides, CDP",
+    "Learning rules in turn takes OWM as well as the CDP module.",
+    f"{STAND_IN}, each learner at its own best learning rate.",
+)
+def cdp_needs_owm() -> Evidence:
+    gain = _accuracy("CDP + OWM") - _accuracy("CDP + SGD")
+    return Evidence({"OWM beats SGD behind the same module, at every width": exceeds(gain)})
+
+
+@claim(
+    "OWM slides, CelebA",
+    "One classifier that learns 40 rules in turn, by CDP and OWM, can stand beside 40 separate "
+    "classifiers.",
+    f"{STAND_IN}. We take this to mean within 3 points of separate heads that learn from the same "
+    "images. The width is ours: the slides give none.",
+)
+def forty_rules_in_one_output() -> Evidence:
+    margin = _accuracy("CDP + OWM") - _accuracy("separate heads") + NEAR
+    return Evidence(
+        {"With 2,000 units and the published gate": exceeds(margin.sel(width=2000))},
+        "The layer is wide enough. Our wider layers also have a sparser gate.",
+        {"With 5,000 and 16,000 units, a tenth open": exceeds(margin.sel(width=[5000, 16000]))},
+    )
