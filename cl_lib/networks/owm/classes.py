@@ -21,7 +21,8 @@ from cl_lib.networks.owm.heads import Head, Moments
 from cl_lib.networks.owm.splits import Indices, Split
 
 METHODS = ("joint", "owm", "sgd", "means", "lda")
-# Each alpha that is tried is one of these, times the mean eigenvalue of what it is added to.
+# Each alpha that is tried is one of these, times the number of rows that are fitted over the
+# number of features.
 SHRINKAGES = (0.01, 0.1, 0.3, 1.0, 10.0)
 SGD_BATCH, MAX_SEEDS = 50, 100
 Pair = tuple[ArrayLike, ArrayLike]
@@ -45,7 +46,7 @@ class _Run:
         return Moments(self.train.in_turn(self.lessons, splits.ROWS_AT_ONCE), self.shape)
 
     def alphas(self, n_rows: int) -> list[float]:
-        """Standardised rows have ‖x‖² near 1, so their Σ x xᵀ has a trace near their number."""
+        """Rows have unit length, so the mean eigenvalue of their Σ x xᵀ is rows over features."""
         return [share * n_rows / self.shape[1] for share in SHRINKAGES]
 
     def owm(self, size: int) -> Candidates:
@@ -119,6 +120,7 @@ def learn_classes(
 
     For each batch's mean r and one-hot target y, OWM sets P -= P r rᵀP / (alpha + rᵀP r), and
     then W += (y - W r) rᵀP / alpha. Each run chooses each alpha by its accuracy in validation.
+    Every row of features is first centred on the training mean, and scaled to unit length.
 
     Args:
         train: Features, with a row for each sample, and labels: text or whole numbers.

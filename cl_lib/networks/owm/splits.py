@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from cl_lib.model.arrays import Array
 from cl_lib.model.streams import Streams
 from cl_lib.networks.features.cache import Features
 from cl_lib.networks.features.labelled import Labelled, Labels
@@ -36,13 +37,14 @@ class Split:
 
     features: Features
     pick: Pick
-    centre: Features
-    scale: float
+    centre: Array
 
     def take(self, which: Indices | slice) -> Batch:
         """Return some of the split's samples."""
-        rows = (self.features[self.pick.rows[which]] - self.centre) / self.scale
-        return torch.from_numpy(rows), torch.from_numpy(self.pick.classes[which])
+        rows = self.features[self.pick.rows[which]] - self.centre
+        lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+        unit = (rows / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+        return torch.from_numpy(unit), torch.from_numpy(self.pick.classes[which])
 
     def in_blocks(self) -> Iterator[Batch]:
         """Yield all samples, in no special order."""
@@ -93,7 +95,10 @@ def divide(labels: Mapping[str, Labels], seed: int) -> tuple[Labels, dict[str, P
 
 
 def standardise(given: Mapping[str, Labelled], picks: Mapping[str, Pick]) -> dict[str, Split]:
-    """Shift and scale all splits alike, so that training rows have mean 0 and mean ‖x‖² of 1."""
+    """Return splits that take the training mean from each row, and scale it to unit length.
+
+    With unequal lengths, a head that has no bias favours the classes that lie far out.
+    """
     features, rows = given["train"].features, picks["train"].rows
     if (width := features.shape[1]) > MAX_FEATURES:
         raise ValueError(f"train has {width:,} features; the limit is {MAX_FEATURES:,}")
@@ -102,8 +107,6 @@ def standardise(given: Mapping[str, Labelled], picks: Mapping[str, Pick]) -> dic
             raise ValueError(f"{name} has {other.shape[1]:,} features, but train has {width:,}")
     blocks = np.array_split(rows, math.ceil(len(rows) / ROWS_AT_ONCE))
     centre = np.sum([features[block].sum(0, dtype=float) for block in blocks], 0) / len(rows)
-    scale = math.sqrt(sum(np.square(features[b] - centre).sum() for b in blocks) / len(rows))
-    if not np.float32(scale):
+    if all((features[block] == features[rows[0]]).all() for block in blocks):
         raise ValueError("all the training samples have the same features")
-    shift = centre.astype(np.float32)
-    return {name: Split(given[p.source].features, p, shift, scale) for name, p in picks.items()}
+    return {name: Split(given[p.source].features, p, centre) for name, p in picks.items()}

@@ -12,11 +12,16 @@ NOISE = np.random.default_rng(0).normal(0, 0.4, (3, 240, 12))
 TRAIN, TEST, VALIDATION = ((np.eye(12)[LABELS] + noise, LABELS) for noise in NOISE)
 
 
+def unit(rows, centre=None):
+    rows = rows - (TRAIN[0].mean(0) if centre is None else centre)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
 def test_class_means_score_as_they_do_by_hand():
     result = learn_classes(TRAIN, TEST, VALIDATION, methods=["means"]).squeeze()
-    means = np.stack([TRAIN[0][k::12].mean(0) for k in range(12)])
+    means = np.stack([unit(TRAIN[0][k::12]).mean(0) for k in range(12)])
     right, tuned = (
-        np.linalg.norm(rows[:, None] - means, axis=2).argmin(1) == labels
+        np.linalg.norm(unit(rows)[:, None] - means, axis=2).argmin(1) == labels
         for rows, labels in (TEST, VALIDATION)
     )
     assert (result.accuracy, result.validation_accuracy) == (right.mean(), tuned.mean())
@@ -62,21 +67,28 @@ def test_the_seed_fixes_everything_and_runs_differ():
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize("unit", [2.0**-60, 2.0**40])
-def test_the_features_origin_and_unit_do_not_matter(unit):
-    moved = learn_classes(((TRAIN[0] + 4) * unit, LABELS))
+@pytest.mark.parametrize("scale", [2.0**-60, 2.0**40])
+def test_the_features_origin_and_unit_do_not_matter(scale):
+    moved = learn_classes(((TRAIN[0] + 4) * scale, LABELS))
     xr.testing.assert_equal(moved, learn_classes(TRAIN))
 
 
-def test_held_out_samples_are_apart_and_take_no_part_in_the_scaling():
+def test_held_out_samples_are_apart_and_take_no_part_in_the_centring():
     given = checked("train", TRAIN)
     _, picks = splits.divide({"train": given.labels}, seed=0)
     assert sorted(np.concatenate([pick.rows for pick in picks.values()])) == list(range(240))
     counts = {name: set(np.bincount(pick.classes)) for name, pick in picks.items()}
     assert counts == {"train": {14}, "test": {4}, "validation": {2}}
-    rows, _ = splits.standardise({"train": given}, picks)["train"].take(slice(None))
-    assert rows.mean(0).abs().max() < 1e-6
-    assert rows.square().sum(1).mean() == pytest.approx(1)
+    rows, _ = splits.standardise({"train": given}, picks)["test"].take(slice(None))
+    expected = unit(TRAIN[0][picks["test"].rows], TRAIN[0][picks["train"].rows].mean(0))
+    np.testing.assert_allclose(rows, expected, atol=1e-6)
+
+
+def test_a_row_at_the_centre_is_zero_and_not_nan():
+    given = checked("train", ([[-1], [0], [1]], [0, 1, 2]))
+    _, picks = splits.divide(dict.fromkeys(("train", "test", "validation"), given.labels), 0)
+    data = splits.standardise(dict.fromkeys(picks, given), picks)
+    assert data["test"].take(slice(None))[0].tolist() == [[-1], [0], [1]]
 
 
 @pytest.mark.parametrize(
