@@ -30,6 +30,13 @@ parts:
       - file: book/network-gating
       - file: book/network-penalties
       - file: book/permuted-labels
+  - caption: Projections and contexts
+    numbered: 1
+    chapters:
+      - file: book/owm-theory
+      - file: book/owm-networks
+      - file: book/many-classes
+      - file: book/context
   - caption: The claims
     chapters:
       - file: book/ledger
@@ -38,6 +45,9 @@ parts:
       - file: book/manual/linear-model
       - file: book/manual/symbolic
       - file: book/manual/networks
+      - file: book/manual/owm
+      - file: book/manual/classes
+      - file: book/manual/rules
       - file: book/manual/sweeps
       - file: book/manual/command-line
       - file: book/manual/speed

@@ -12,11 +12,14 @@ from tqdm import tqdm
 
 from cl_lib.checks import Check
 from cl_lib.claims import (
+    classes,
+    context,
     gating,
     latent,
     network_penalties,
     penalties,
     permuted,
+    projection,
     setting,
     sparse,
     vanilla,
@@ -24,9 +27,12 @@ from cl_lib.claims import (
 from cl_lib.claims.claim import CONDITIONAL, FAILS, HOLDS, UNDECIDED, Claim, Evidence
 from cl_lib.model import validation
 
+_LINEAR = (vanilla, gating, sparse, penalties, setting)
+_MNIST = (latent, network_penalties, permuted)
+_OWM = (projection, classes, context)
 CLAIMS = {
     item.name: item
-    for module in (vanilla, gating, sparse, penalties, setting, latent, network_penalties, permuted)
+    for module in (*_LINEAR, *_MNIST, *_OWM)
     for item in vars(module).values()
     if isinstance(item, Claim)
 }

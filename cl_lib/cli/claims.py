@@ -1,4 +1,4 @@
-"""The command that tests the paper's claims."""
+"""The command that tests the two papers' claims."""
 
 import json
 
@@ -10,7 +10,7 @@ import click
 @click.option("--list", "list_only", is_flag=True, help="Print the claims' names, and test none.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def check(names: tuple[str, ...], list_only: bool, as_json: bool) -> None:
-    """Test the paper's claims, and give each a verdict.
+    """Test the two papers' claims, and give each a verdict.
 
     A verdict is "holds", "holds under a condition", "is not settled" or "does not hold".
     All are results, so the exit status is 0. NAMES picks out some of the claims. Those about

@@ -92,6 +92,7 @@ def penalties(axes: Mapping[str, Axes], table: pd.DataFrame, letters: str) -> li
     handles = {}
     for letter in letters:
         rows = table[table.panel == letter]
+        axes[letter.lower()].sharex(axes[letter])
         axes[letter].set_xscale("log")
         axes[letter].xaxis.set_major_locator(LogLocator(numticks=10))
         axes[letter].xaxis.set_major_formatter("{x:g}")
@@ -99,8 +100,6 @@ def penalties(axes: Mapping[str, Axes], table: pd.DataFrame, letters: str) -> li
         for quantity, part in rows.groupby("quantity"):
             is_strip = quantity in (FIRST_TASK_ERROR, NEW_TASK_ERROR)
             where = axes[letter.lower() if is_strip else letter]
-            if is_strip:
-                where.sharex(axes[letter])
             for method, look in PENALTIES.items():
                 handles[method] = points(where, part[part.variant == method], "strength", **look)
             where.set_ylabel(AXIS_LABELS[quantity])

@@ -100,6 +100,12 @@ def plan(profile_name: str) -> dict[str, Sweep]:
         "deep_penalties": Sweep(
             latent(PENALTY_PAIRS), penalties(DECADES[1:]), to_the_end(deep(runs(3)))
         ),
+        # The layer-wise curve still rises where that grid ends. The last layer can take no more.
+        "deep_stronger": Sweep(
+            LatentMNIST(0.5, 0.5),
+            {"layerwise": Penalized("layerwise", (300, 3000), output_strength=30)},
+            to_the_end(deep(runs(3))),
+        ),
         # The same runs as latent_tradeoff.
         "owm_tradeoff": Sweep(latent(PENALTY_PAIRS), {"owm": OWM(KAPPAS)}, runs(5)),
         "owm_plane": Sweep(LatentMNIST(FOUR_POINTS, FOUR_POINTS), untuned, runs(5)),

@@ -98,3 +98,10 @@ def test_a_point_with_one_diverged_run_has_no_mean_and_is_marked(
     assert set(table.n_diverged) == {0, 1}
     assert (table.value.isna() == (table.n_diverged == 1)).all()
     assert marks <= set(texts(figures.draw(7, table)))
+
+
+@pytest.mark.parametrize("number", [7, 11, 12])
+def test_a_strength_is_always_on_a_log_axis(number):
+    figure = figures.draw(number, table_of(number))
+    strips = [axes for axes in figure.axes if axes.get_xlabel().startswith("Strength")]
+    assert {axes.get_xscale() for axes in strips} == {"log"}
