@@ -77,8 +77,8 @@ def owm_beats_sgd() -> Evidence:
     "Zeng et al., MNIST",
     "OWM reaches 96.35% on disjoint digits, 98.36% on three shuffles, and 95.21% on ten shuffles "
     "in the small network.",
-    "Stored runs of the same networks, with our own settings and fewer epochs. We ask that each "
-    "come within half a point.",
+    "Stored runs of the same networks, with our own settings. We ask that each come within half "
+    "a point.",
 )
 def owm_published_accuracies() -> Evidence:
     return Evidence(

@@ -18,7 +18,7 @@ PLANS: dict[str, tuple[Benchmark, dict[str, Recipe]]] = {
     "disjoint_mnist": (
         Benchmark("disjoint", 2, (800,)),
         {
-            "owm": Recipe("per_step", 2, 12, 40, ((0.9, 0.0009), (0.4, 0.4))),
+            "owm": Recipe("per_step", 2, 20, 40, ((0.9, 0.0009), (0.4, 0.4))),
             "owm_as_described": Recipe("mean_inputs", 0.03, 2, 40, ((0.3, 0.3), (0.1, 0.1))),
             "sgd": Recipe(None, 0.1, 3, 40),
         },
@@ -64,7 +64,8 @@ def provenance(name: str) -> dict[str, object]:
 def _run(name: str) -> xr.Dataset:
     (benchmark, recipes), digits = PLANS[name], load_mnist()
     jobs = [(recipe, run) for recipe in recipes.values() for run in range(N_SEEDS)]
-    finished = Parallel(n_jobs=N_JOBS, return_as="generator")(
+    # torch warns about arrays that are mapped read-only.
+    finished = Parallel(n_jobs=N_JOBS, return_as="generator", mmap_mode="c")(
         delayed(_timed)(benchmark, recipe, digits, run) for recipe, run in jobs
     )
     accuracies, seconds = zip(*tqdm(finished, total=len(jobs), unit="run"), strict=True)

@@ -32,6 +32,12 @@ def to_the_end(profile: Profile) -> Profile:
     return replace(profile, retention_epochs=profile.epochs)
 
 
+def in_small_steps(profile: Profile) -> Profile:
+    """Return the profile with the paper's learning rate, and as many more epochs as that needs."""
+    lr = PROFILES["paper"].lr
+    return replace(profile, lr=lr, epochs=round(profile.epochs * profile.lr / lr))
+
+
 def plan(profile_name: str) -> dict[str, Sweep]:
     """Return every sweep at one profile, by name."""
     profile = PROFILES[profile_name]
@@ -100,11 +106,11 @@ def plan(profile_name: str) -> dict[str, Sweep]:
         "deep_penalties": Sweep(
             latent(PENALTY_PAIRS), penalties(DECADES[1:]), to_the_end(deep(runs(3)))
         ),
-        # The layer-wise curve still rises where that grid ends. The last layer can take no more.
+        # The layer-wise curve still rises where that grid ends, but more is unstable at that rate.
         "deep_stronger": Sweep(
             LatentMNIST(0.5, 0.5),
-            {"layerwise": Penalized("layerwise", (300, 3000), output_strength=30)},
-            to_the_end(deep(runs(3))),
+            {"layerwise": Penalized("layerwise", 100)},
+            to_the_end(in_small_steps(deep(runs(3)))),
         ),
         # The same runs as latent_tradeoff.
         "owm_tradeoff": Sweep(latent(PENALTY_PAIRS), {"owm": OWM(KAPPAS)}, runs(5)),
