@@ -26,8 +26,8 @@ def accuracy_monotonic() -> Evidence:
     }
     return Evidence(
         {label: exceeds(rise) for label, rise in rises.items()},
-        "The other similarity is 1. Where the labels differ, similar pixels lower the accuracy too: "
-        "at (1, 0), every answer that is right for one task is wrong for the other.",
+        "The other similarity is 1. Where the labels differ, similar pixels lower the accuracy "
+        "too: at (1, 0), every answer that is right for one task is wrong for the other.",
         {label: exceeds(rise[-1]) for label, rise in rises.items()},
     )
 
