@@ -134,9 +134,9 @@ def sweep_on_gpu(device: torch.device) -> Mapping[str, bool]:
 def main() -> int:
     """Print the targets."""
     device = choose_device(sys.argv[1] if sys.argv[1:] else "cpu")
-    print(
-        f"On {device_name(device)}, {torch.get_num_threads()} threads, torch {torch.__version__}."
-    )
+    # As in a sweep, where each worker has a core.
+    torch.set_num_threads(1)
+    print(f"On {device_name(device)}, one thread, torch {torch.__version__}.")
     if device.type == "cpu":
         return report({**steps_on_cpu(), **owm_on_cpu(), **grid_on_cpu()})
     return report(sweep_on_gpu(device))

@@ -62,7 +62,8 @@ def plan(profile_name: str) -> dict[str, Sweep]:
         metric: Penalized(metric, (0.03, 1, 30), output_strength=(0.03, 1, 30))
         for metric in METRICS[1:]
     }
-    untuned: dict[str, NetworkMethod] = vanilla | {
+    untuned: dict[str, NetworkMethod] = {
+        **vanilla,
         "gating": ActivityGating(0.5),
         **{metric: Penalized(metric, 1, penalize_first=False) for metric in METRICS[1:]},
         "owm": OWM(0.5),

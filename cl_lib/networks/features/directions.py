@@ -19,7 +19,7 @@ def centred_ink(image: Image.Image) -> Tensor:
     square = Image.new("L", (SIDE, SIDE))
     corner = (SIDE - width) // 2, (SIDE - height) // 2
     square.paste(ink.resize((width, height), Image.Resampling.BILINEAR), corner)
-    return torch.from_numpy(np.divide(square, 255, dtype=np.float32))
+    return torch.from_numpy(np.asarray(square, dtype=np.float32) / 255)
 
 
 class Directions(nn.Module):

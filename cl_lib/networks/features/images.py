@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 MAX_PIXELS = 80_000_000
 # Pillow would hand some other formats, such as EPS, to an outside program.
@@ -23,7 +23,7 @@ def read_image(path: Path) -> Image.Image:
                     f"it has {image.width:,} x {image.height:,} pixels; the limit is {MAX_PIXELS:,}"
                 )
             return _as_rgb(ImageOps.exif_transpose(image))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         cause = f"it is damaged, or is none of {', '.join(FORMATS)}"
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or str(error)
