@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cl_lib.networks.layers import describe, trainable_layers
 
-# A projector is square: 1 GB at this width.
+# A projector is square: 1 GB at this width, and a settled one twice that.
 MAX_INPUTS = 16_384
 
 
@@ -96,5 +96,5 @@ def _refuse_if_unfit(affine: Affine, owned: set[Tensor]) -> None:
         gigabytes = affine.like.element_size() * affine.size**2 / 1e9
         raise ValueError(
             f"{affine.label} has {affine.widths[0]:,} inputs, so its projector would take "
-            f"{gigabytes:.1f} GB; OWM allows {MAX_INPUTS:,}"
+            f"{gigabytes:.1f} GB or more; OWM allows {MAX_INPUTS:,}"
         )

@@ -15,7 +15,7 @@ from cl_lib.model import validation
 from cl_lib.networks.layers import evaluating, input_batches, per_layer
 from cl_lib.networks.owm import shortcut
 from cl_lib.networks.owm.affine import Affine, protectable
-from cl_lib.networks.owm.projector import Projector
+from cl_lib.networks.owm.projector import Projector, SettledProjector
 from cl_lib.networks.owm.recorder import Recorder, input_of
 
 Rule = Literal["mean_inputs", "all_inputs", "per_step"]
@@ -171,7 +171,11 @@ class OWMOptimizer(Optimizer):
         return torch.eye(affine.size).to(affine.like)
 
     def _projector(self, name: str) -> Projector:
-        self._projectors[name] = Projector(self._root(name))
+        """Return the layer's projector, ready for a step where the layer now lives."""
+        kind = Projector if self._rule == "per_step" else SettledProjector
+        known, root = self._projectors.get(name), self._root(name)
+        if not isinstance(known, kind) or known.root is not root:
+            self._projectors[name] = kind(root)
         return self._projectors[name]
 
     def _add_means(self) -> None:

@@ -51,6 +51,18 @@ class Projector:
         self.root = (root @ axes / (1 + squares.clamp(min=0) / alpha).sqrt()).to(self.root)
 
 
+class SettledProjector(Projector):
+    """One that takes no more rows, so P is multiplied out once and applied in one product."""
+
+    def __init__(self, root: Tensor) -> None:
+        super().__init__(root)
+        self._product = root @ root.T
+
+    def apply(self, rows: Tensor) -> Tensor:
+        """Return rows @ P."""
+        return rows @ self._product
+
+
 def _finite(values: Tensor) -> Tensor:
     if not values.isfinite().all():
         raise ValueError("its inputs are NaN or infinite; check the data and the learning rate")

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cl_lib.networks.owm.projector import Projector
+from cl_lib.networks.owm.projector import Projector, SettledProjector
 
 
 def recursive_least_squares(rows, alphas, P):
@@ -26,6 +26,7 @@ def test_any_grouping_of_rows_is_the_recursion_and_the_inverse(groups):
     torch.testing.assert_close(projector.matrix(), twin)
     torch.testing.assert_close(projector.matrix(), inverse.inverse())
     torch.testing.assert_close(projector.apply(rows), rows @ twin)
+    torch.testing.assert_close(SettledProjector(projector.root).apply(rows), rows @ twin)
 
 
 def test_100000_updates_in_float32_stay_positive_and_accurate():
@@ -47,9 +48,11 @@ def test_100000_updates_in_float32_stay_positive_and_accurate():
     # Each update may round every entry of the root once, and those are at most 1.
     n, eps = len(rows), torch.finfo(torch.float32).eps
     torch.testing.assert_close(found.sqrt(), expected.sqrt(), rtol=n * eps, atol=n**0.5 * eps)
-    # The same rows defeat the textbook recursion, so the test is a hard one.
+    # The same rows defeat the textbook recursion, so the test is a hard one. Its smallest
+    # eigenvalue is all rounding, whose sign depends on the processor.
     textbook = recursive_least_squares(rows[:5000], [alpha] * 5000, torch.eye(16))
-    assert torch.linalg.eigvalsh(textbook.double())[0] < 0
+    smallest = 1 / (1 + torch.linalg.matrix_norm(exact[:5000], 2) ** 2 / alpha)
+    assert abs(torch.linalg.eigvalsh(textbook.double())[0] - smallest) > 10 * smallest
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 9])
