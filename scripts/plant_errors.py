@@ -59,6 +59,11 @@ TARGETS = {
     "networks/fisher.py": ("diagonal layerwise", [PENALTIES]),
     "networks/penalties.py": ("__call__ _measure _square _scaled", [PENALTIES]),
     "networks/gates.py": ("probe_similarity", ["tests/networks/test_gates.py"]),
+    "networks/owm/projector.py": (
+        "__init__ apply matrix add add_moment",
+        ["tests/networks/owm/test_projector.py"],
+    ),
+    "networks/owm/shortcut.py": ("step", ["tests/networks/owm/test_optimizer.py"]),
 }
 
 
