@@ -65,6 +65,21 @@ TARGETS = {
     ),
     "networks/owm/shortcut.py": ("step", ["tests/networks/owm/test_optimizer.py"]),
 }
+# Changes that are no errors, by how they begin.
+HARMLESS = (
+    # A cutoff for rounding may be a little larger.
+    "(1.25 * (RANK_CUTOFF *",
+    # These give another square root of the same P.
+    "(1 + np.sqrt(np.divide(c, c + s ** 2",
+    "(total - math.sqrt(alpha * total))",
+    "(totals - (alpha * totals).sqrt())",
+    # Each Fisher metric is divided by its own size, and has J twice.
+    "(1.25 * (square.T @",
+    "(1.25 * (total / n_samples))",
+    "(1.25 * (inputs.detach().T @",
+    "(1.25 * (moments[name] / n_samples))",
+    "slopes[name] -=",
+)
 
 
 @dataclass(frozen=True)
@@ -110,6 +125,8 @@ def mutants(file: str, functions: list[str]) -> Iterator[Mutant]:
     for node in (node for f in found for statement in f.body for node in ast.walk(statement)):
         for kind, wrong in errors_in(node):
             text = ast.unparse(wrong) if isinstance(wrong, ast.stmt) else f"({ast.unparse(wrong)})"
+            if text.startswith(HARMLESS):
+                continue
             start = starts[node.lineno - 1] + node.col_offset
             end = starts[node.end_lineno - 1] + node.end_col_offset
             changed = (source[:start] + text.encode() + source[end:]).decode()
