@@ -63,12 +63,20 @@ TARGETS = {
         "__init__ apply matrix add add_moment",
         ["tests/networks/owm/test_projector.py"],
     ),
+    "networks/projection.py": ("spectra projector", [TRAINERS]),
+    "networks/owm/heads.py": (
+        "answers owm sgd __init__ ridge _nearest _divided _less_targets",
+        ["tests/networks/owm/test_heads.py"],
+    ),
     "networks/owm/shortcut.py": ("step", ["tests/networks/owm/test_optimizer.py"]),
 }
 # Changes that are no errors, by how they begin.
 HARMLESS = (
     # A cutoff for rounding may be a little larger.
     "(1.25 * (RANK_CUTOFF *",
+    "(1.25 * (_SILENT *",
+    # The ridge is relative to this moment's own mean eigenvalue.
+    "(1.25 * (rows.T @ rows))",
     # These give another square root of the same P.
     "(1 + np.sqrt(np.divide(c, c + s ** 2",
     "(total - math.sqrt(alpha * total))",
