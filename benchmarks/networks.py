@@ -19,7 +19,7 @@ import cl_lib as cl
 from cl_lib import networks
 from cl_lib.model.grid import at_point, grid_of, points
 from cl_lib.networks import timing
-from cl_lib.networks.devices import choose_device, device_name
+from cl_lib.networks.devices import choose_device, device_name, one_thread
 from cl_lib.networks.methods import METRICS
 from cl_lib.sweeps import mnist
 
@@ -131,11 +131,10 @@ def sweep_on_gpu(device: torch.device) -> Mapping[str, bool]:
     return {f"A sweep is {gain:.1f} times faster than one by one (at least 10)": gain >= 10}
 
 
+@one_thread()
 def main() -> int:
-    """Print the targets."""
+    """Print the targets, timed on one thread as a sweep's workers run."""
     device = choose_device(sys.argv[1] if sys.argv[1:] else "cpu")
-    # As in a sweep, where each worker has a core.
-    torch.set_num_threads(1)
     print(f"On {device_name(device)}, one thread, torch {torch.__version__}.")
     if device.type == "cpu":
         return report({**steps_on_cpu(), **owm_on_cpu(), **grid_on_cpu()})
