@@ -50,6 +50,11 @@ def plan(profile_name: str) -> dict[str, Sweep]:
         strengths += (300.0,) if profile_name == "paper" else ()
         return {metric: Penalized(metric, strengths, penalize_first=first) for metric in METRICS}
 
+    def fishers(
+        strengths: tuple[float, ...], output: tuple[float, ...] | None = None
+    ) -> dict[str, NetworkMethod]:
+        return {metric: Penalized(metric, strengths, output) for metric in METRICS[1:]}
+
     def latent(pairs: tuple[tuple[float, float], ...]) -> tuple[LatentMNIST, ...]:
         return tuple(LatentMNIST(*pair) for pair in pairs)
 
@@ -58,10 +63,7 @@ def plan(profile_name: str) -> dict[str, Sweep]:
         "random": ActivityGating(SIX_POINTS[1:]),
         "adaptive": AdaptiveGating(SIX_POINTS[1:]),
     }
-    per_layer: dict[str, NetworkMethod] = {
-        metric: Penalized(metric, (0.03, 1, 30), output_strength=(0.03, 1, 30))
-        for metric in METRICS[1:]
-    }
+    per_layer = fishers((0.03, 1, 30), (0.03, 1, 30))
     untuned: dict[str, NetworkMethod] = {
         **vanilla,
         "gating": ActivityGating(0.5),
@@ -75,7 +77,11 @@ def plan(profile_name: str) -> dict[str, Sweep]:
             vanilla,
             replace(profile, n_seeds=1) if profile_name == "paper" else runs(5),
         ),
-        "latent_plane": Sweep(LatentMNIST(SIX_POINTS, SIX_POINTS), vanilla, runs(10)),
+        "latent_plane": Sweep(
+            LatentMNIST(SIX_POINTS, SIX_POINTS),
+            vanilla,
+            replace(profile, n_seeds=3) if profile_name == "paper" else runs(10),
+        ),
         "latent_gating": Sweep(latent(GATING_PAIRS), gates, runs(8)),
         # Three effects were too small for the runs above. These test them on fresh draws.
         "latent_bends": Sweep(LatentMNIST((0, 0.4, 1), (0.5, 1)), vanilla, runs(64), seed=1),
@@ -112,6 +118,27 @@ def plan(profile_name: str) -> dict[str, Sweep]:
             LatentMNIST(0.5, 0.5),
             {"layerwise": Penalized("layerwise", 100)},
             to_the_end(in_small_steps(deep(runs(3)))),
+        ),
+        # Fresh draws at the strengths that did best above. Each number of runs was fixed first,
+        # to give about nine chances in ten of settling an effect of the size seen there.
+        "euclidean_peaks": Sweep(
+            latent(PENALTY_PAIRS),
+            {"euclidean": Penalized("euclidean", (0.003, 0.03, 3))},
+            runs(16),
+            seed=1,
+        ),
+        "fisher_peaks": Sweep(latent(PENALTY_PAIRS), fishers((3, 30)), runs(16), seed=1),
+        "strong_output": Sweep(
+            LatentMNIST(0.5, 0.5), fishers((0.03, 1, 30), (30,)), runs(10), seed=1
+        ),
+        "deep_peaks": Sweep(
+            LatentMNIST(0.8, 0.2), fishers((30,)), to_the_end(deep(runs(6))), seed=1
+        ),
+        "permuted_peaks": Sweep(
+            tuple(PermutedMNIST(*pair) for pair in PENALTY_PAIRS[::2]),
+            fishers((0.3,)),
+            to_the_end(runs(8)),
+            seed=1,
         ),
         # The same runs as latent_tradeoff.
         "owm_tradeoff": Sweep(latent(PENALTY_PAIRS), {"owm": OWM(KAPPAS)}, runs(5)),

@@ -49,7 +49,10 @@ class Piece:
 
     def compute(self, digits: Digits) -> xr.Dataset:
         """Train the networks, with the same result whatever the number of cores."""
-        device, start = choose_device(self.device), time.perf_counter()
+        device = choose_device(self.device)
+        # On a CPU, the time that other programs take is not the piece's.
+        clock = time.process_time if device.type == "cpu" else time.perf_counter
+        start = clock()
         settings = self.tasks, self.method, self.profile, self.seed
         with one_thread():
             result = training.train_runs(*settings, [self.run], self.curves, digits, device)
@@ -57,7 +60,7 @@ class Piece:
             device=device_name(device),
             data_checksum=digits.checksum,
             torch_version=str(torch.__version__),
-            seconds=time.perf_counter() - start,
+            seconds=clock() - start,
         )
 
 
