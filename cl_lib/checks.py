@@ -1,22 +1,31 @@
 """Statistical checks, by the book's one rule.
 
-A mean over seeds may miss its target by four standard errors, plus an allowance for
-whatever known bias the target leaves out. The allowance is stated, never fitted.
+A check draws 99% confidence intervals round its means over seeds, from Student's t, and widens
+them until they hold at all its grid points together. What lies outside is excluded. A match may
+add an allowance for a known bias that its target leaves out, which is stated and never fitted.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy.special import chdtri, ndtri, stdtrit
 
 __all__ = ["assert_exceeds", "assert_matches", "standard_error"]
 
-STANDARD_ERRORS = 4
+# The chance that a check excludes a true value, anywhere on its grid.
+LEVEL = 0.01
+# A check "could see" an effect if it would find it this often.
+POWER = 0.9
+# A few runs give an interval that holds almost anything, so no wider gap counts as agreement.
+MOST_STANDARD_ERRORS = 4
 # A quantity that is exact has no standard error, but it is still rounded.
 ROUNDING = 1e-9
 
 Target = xr.DataArray | float
+Rivals = Target | Sequence[Target]
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,49 +54,87 @@ def standard_error(samples: xr.DataArray) -> xr.DataArray:
     return samples.std("seed", ddof=1, skipna=False) / np.sqrt(n_seeds)
 
 
-def assert_matches(samples: xr.DataArray, expected: Target, allowance: Target = 0.0) -> Check:
-    """Assert abs(mean - expected) <= 4 standard errors + allowance, at every grid point.
+def assert_matches(
+    samples: xr.DataArray, expected: Target, allowance: Target = 0.0, *, rival: Rivals = ()
+) -> Check:
+    """Assert abs(mean - expected) <= min(t, 4) standard errors + allowance, at every grid point.
 
-    >>> assert_matches(xr.DataArray([0.9, 1.0, 1.1, 1.2], dims="seed"), 1.0)
-    Agrees: gap 0.05, tolerance 0.26 (4 seeds).
+    For n seeds and m points, t is the value that Student's t with n - 1 degrees of freedom
+    exceeds with probability 0.005 / m.
+
+    Args:
+        samples: The runs, along a dim `seed`. Its other dims are the grid.
+        expected: The value that the mean should have.
+        allowance: A bound on the bias that `expected` is known to leave out.
+        rival: A value that the check is meant to exclude, or a list of them. It then also fails
+            unless, for each, abs(mean - rival) > t standard errors + allowance at some point.
+
+    >>> runs = xr.DataArray([0.9, 1.0, 1.1, 1.2], dims="seed")
+    >>> assert_matches(runs, 1.0)
+    Agrees: gap 0.05, tolerance 0.26 (4 seeds, enough to see 0.56).
+    >>> assert_matches(runs, 1.0, rival=0.8)
+    Traceback (most recent call last):
+    AssertionError: Too weak to tell: gap 0.05, ... The rival is not excluded: gap 0.25, ...
     """
-    return _require(matches(samples, expected, allowance))
+    return _require(matches(samples, expected, allowance, rival=rival))
 
 
 def assert_exceeds(samples: xr.DataArray, bound: Target = 0.0) -> Check:
-    """Assert mean - bound > 4 standard errors, at every grid point.
+    """Assert mean - bound > t standard errors at every grid point, with t as in `assert_matches`.
 
     >>> assert_exceeds(xr.DataArray([0.9, 1.0, 1.1, 1.2], dims="seed"), 0.5)
-    Exceeds the bound: margin 0.55, needed 0.26 (4 seeds).
+    Exceeds the bound: margin 0.55, needed 0.38 (4 seeds, enough to see 0.56).
     """
     return _require(exceeds(samples, bound))
 
 
-def matches(samples: xr.DataArray, expected: Target, allowance: Target = 0.0) -> Check:
+def matches(
+    samples: xr.DataArray, expected: Target, allowance: Target = 0.0, *, rival: Rivals
+) -> Check:
     """Make the check of `assert_matches` without raising."""
-    with xr.set_options(arithmetic_join="exact"):
-        gap = abs(samples.mean("seed", skipna=False) - expected)
-        tolerance = STANDARD_ERRORS * standard_error(samples) + allowance + ROUNDING
-    worst, allowed, where = _tightest(gap, tolerance, samples)
-    passed = worst <= allowed
-    verdict = "Agrees" if passed else "Disagrees"
-    return Check(passed, f"{verdict}: gap {worst:.2g}, tolerance {allowed:.2g} ({where}).")
+    offset = _Offset(samples, expected, allowance)
+    gap = abs(offset.mean)
+    chance = min(offset.t, MOST_STANDARD_ERRORS) * offset.error + ROUNDING
+    tolerance = chance + offset.allowance
+    passed, undecided = bool((gap <= tolerance).all()), False
+    if passed:
+        verdict = "Agrees" if (gap <= chance).all() else "Beyond the noise, within the allowance"
+    elif undecided := bool((gap <= offset.reach).all()):
+        verdict = "Too few runs to tell"
+    else:
+        verdict, tolerance = "Disagrees", offset.reach
+    worst, allowed, place = _tightest(gap, tolerance)
+    numbers = f"gap {worst:.2g}, tolerance {allowed:.2g} ({offset.runs}{place})."
+
+    rivals = rival if isinstance(rival, Sequence) else [rival]
+    others = [_Offset(samples, other, allowance) for other in rivals]
+    if passed and others:
+        if not all(np.isfinite(other.mean).all() for other in others):
+            raise ValueError("a rival must be finite at every grid point")
+        found = (_tightest(abs(other.mean), other.reach)[:2] for other in others)
+        distance, needed = min(found, key=lambda pair: pair[0] / pair[1])
+        if undecided := distance <= needed:
+            passed, verdict = False, "Too weak to tell"
+        which = "The rival" if len(others) == 1 else "The nearest rival"
+        outcome = "excluded" if passed else "not excluded"
+        numbers += f" {which} is {outcome}: gap {distance:.2g}, needed {needed:.2g}."
+    return Check(passed, f"{verdict}: {numbers}", undecided)
 
 
 def exceeds(samples: xr.DataArray, bound: Target = 0.0) -> Check:
     """Make the check of `assert_exceeds` without raising."""
-    with xr.set_options(arithmetic_join="exact"):
-        margin = samples.mean("seed", skipna=False) - bound
-    noise = STANDARD_ERRORS * standard_error(samples) + ROUNDING
-    needed, least, where = _tightest(noise, margin, samples)
-    passed = least > needed
-    if refuted := bool((margin < -noise).any()):
-        least, needed, where = _tightest(-margin, noise, samples)
-        least = -least
+    offset = _Offset(samples, bound)
+    margin, noise = offset.mean, offset.noise
+    passed, refuted = bool((margin > noise).all()), bool((margin < -noise).any())
+    if passed or not np.isfinite(margin).all():
+        needed, least, place = _tightest(noise, margin)
+    else:
+        shortfall, needed, place = _tightest(-margin, noise)
+        least = 0 - shortfall
     undecided = not (passed or refuted) and bool(np.isfinite(margin).all())
     verdict = "Exceeds the bound" if passed else "Does not exceed the bound"
     verdict = "Within the noise" if undecided else verdict
-    text = f"{verdict}: margin {least:.2g}, needed {needed:.2g} ({where})."
+    text = f"{verdict}: margin {least:.2g}, needed {needed:.2g} ({offset.runs}{place})."
     return Check(passed, text, undecided)
 
 
@@ -106,20 +153,45 @@ def positive(values: ArrayLike) -> Check:
     )
 
 
-def _tightest(
-    small: xr.DataArray, large: xr.DataArray, samples: xr.DataArray
-) -> tuple[float, float, str]:
+class _Offset:
+    """The mean of the samples less a target, and how far from zero chance and bias can put it."""
+
+    def __init__(self, samples: xr.DataArray, target: Target, allowance: Target = 0.0) -> None:
+        self.error = standard_error(samples)
+        with xr.set_options(arithmetic_join="exact"):
+            self.mean = samples.mean("seed", skipna=False) - target
+            self.allowance = 0 * self.mean + allowance
+        n_seeds = samples.sizes["seed"]
+        # Bonferroni's bound: the points share the level equally, and so do the two tails.
+        self.t = -float(stdtrit(n_seeds - 1, LEVEL / (2 * self.error.size)))
+        self.noise = self.t * self.error + ROUNDING
+        self.reach = self.noise + self.allowance
+        visible = float((_visible(self.t, n_seeds - 1) * self.error + self.allowance).max())
+        self.runs = f"{n_seeds} seeds, enough to see {visible:.2g}"
+
+
+def _visible(t: float, freedom: int) -> float:
+    """Return the true offset, in standard errors, whose statistic passes t with chance `POWER`.
+
+    It must clear the usual threshold, bad luck in the mean and bad luck in the SD. The two add in
+    squares, which is within 1% of the noncentral t, whose inverse can take minutes at a large t.
+    """
+    usual, unlucky = t * np.sqrt(chdtri(freedom, [0.5, 1 - POWER]) / freedom)
+    return float(usual + np.hypot(unlucky - usual, ndtri(POWER)))
+
+
+def _tightest(small: xr.DataArray, large: xr.DataArray) -> tuple[float, float, str]:
     """Return both values, and the place, where `small` is largest relative to `large`."""
     small, large = xr.broadcast(small, large)
     ratio = (small / large.where(large > 0)).fillna(np.inf)
     index = np.unravel_index(ratio.values.argmax(), ratio.shape)
-    where = f"{samples.sizes['seed']} seeds"
+    place = ""
     if ratio.ndim:
         values = (np.asarray(ratio[dim])[i] for dim, i in zip(ratio.dims, index, strict=True))
         labels = (f"{value:.4g}" if isinstance(value, float) else value for value in values)
-        place = ", ".join(map("{}={}".format, ratio.dims, labels))
-        where += f"; the tightest of {ratio.size} points, at {place}"
-    return float(small[index]), float(large[index]), where
+        point = ", ".join(map("{}={}".format, ratio.dims, labels))
+        place = f"; the tightest of {ratio.size} points, at {point}"
+    return float(small[index]), float(large[index]), place
 
 
 def _require(check: Check) -> Check:
