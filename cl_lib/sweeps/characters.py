@@ -1,6 +1,7 @@
 """3,755 printed Chinese characters, learned one at a time: a stand-in for HWDB."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from cl_lib.model.streams import Streams
 from cl_lib.networks.features.cache import Features
 from cl_lib.networks.features.directions import Directions
 from cl_lib.networks.features.typefaces import Face, level_one, render, warp
+from cl_lib.networks.owm import heads
 from cl_lib.networks.owm.classes import SHRINKAGES, learn_classes
 
 # Fixed before any learner ran. Faces that descend from one design are in one split.
@@ -45,6 +47,9 @@ SETTINGS: dict[str, Any] = {
     "squared_lr": (1e-4, 1e-2, 1.0),
     "softmax_lr": (1.0, 10.0, 100.0),
 }
+# Zeng et al.'s script does not centre its features. SGD then needs smaller rates, so each list
+# starts where a class's weights are simply its mean, and ends where the old ones are rubbed out.
+UNCENTRED_RATES = {"squared loss": (1e-8, 1e-6, 1e-4, 1e-2), "cross-entropy": (0.01, 0.1, 1, 10)}
 N_SEEDS, IMAGES_AT_ONCE = 3, 128
 
 
@@ -53,6 +58,7 @@ def characters() -> xr.Dataset:
 
     Beside `learn_classes`' scores, `by_tenth` is the final accuracy on each tenth of the classes
     in the order taught, and `specimen` is the first character's percentage of ink in each face.
+    `uncentred(seed, contender, scored_on)` is the accuracy on the features as they come.
     """
     fonts = [(split, face.font()) for split, faces in FACES.items() for face in faces]
     names = level_one()
@@ -65,7 +71,8 @@ def characters() -> xr.Dataset:
         rng = Streams(seed)["warps"]
         train = _labelled(images["train"] + [warp(page, rng) for page in images["train"]], names)
         run = learn_classes(train, test, validation, **SETTINGS, seed=seed, progress=True)
-        runs.append(_summary(run.isel(seed=0, drop=True)))
+        summary = _summary(run.isel(seed=0, drop=True))
+        runs.append(summary.assign(uncentred=uncentred(train[0], test[0], validation[0], seed)))
 
     digest = hashlib.sha256()
     for _, page in drawn:
@@ -83,12 +90,46 @@ def characters() -> xr.Dataset:
     )
 
 
+def uncentred(train: Features, test: Features, validation: Features, seed: int) -> xr.DataArray:
+    """Return the accuracy(contender, scored_on) of heads that get the features as they are.
+
+    Each set's rows go through the characters in order, once for each face. A batch is a class.
+    """
+    n_classes, n_features = shape = len(level_one()), train.shape[1]
+    samples = torch.from_numpy(train).view(-1, n_classes, n_features)
+    order = torch.from_numpy(Streams(seed)["classes"].permutation(n_classes))
+    batches = [(samples[:, k], k.repeat(len(samples))) for k in order]
+    moments, means = heads.Moments(batches, shape), samples.mean(0)[order]
+    ridges = [share * n_classes / n_features for share in SHRINKAGES]
+
+    def accuracy(head: heads.Head, features: Features) -> float:
+        faces = torch.from_numpy(features).split(n_classes)
+        right = [head.answers(face) == torch.arange(n_classes) for face in faces]
+        return torch.cat(right).double().mean().item()
+
+    def scores(candidates: Iterable[heads.Head]) -> tuple[float, float]:
+        tried = ((accuracy(head, validation), head) for head in candidates)
+        best, head = max(tried, key=lambda entry: entry[0])
+        return best, accuracy(head, test)
+
+    found = {
+        "Joint ridge": scores(moments.ridge(len(samples) * ridge) for ridge in ridges),
+        "OWM, batch 50": scores(heads.owm(means, order, n_classes, ridge) for ridge in ridges),
+        "Class means": scores([moments.nearest_mean()]),
+    }
+    for loss, rates in UNCENTRED_RATES.items():
+        for lr in rates:
+            head = heads.sgd(batches, shape, lr, softmax=loss == "cross-entropy")
+            found[f"SGD, {loss}, lr {lr:g}"] = scores([head])
+    coords = {"contender": list(found), "scored_on": ["validation", "test"]}
+    return xr.DataArray(list(found.values()), coords)
+
+
 def plan() -> dict[str, Any]:
     """Return the attrs that say what `characters` runs."""
     faces = {split: [face.name for face in own] for split, own in FACES.items()}
-    return provenance(
-        "characters", faces=faces, **SETTINGS, shrinkages=SHRINKAGES, n_seeds=N_SEEDS, seed=0
-    )
+    settings = SETTINGS | {"uncentred_rates": UNCENTRED_RATES, "shrinkages": SHRINKAGES}
+    return provenance("characters", faces=faces, **settings, n_seeds=N_SEEDS, seed=0)
 
 
 def _labelled(pages: list[Tensor], names: list[str]) -> tuple[Features, list[str]]:

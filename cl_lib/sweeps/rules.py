@@ -13,9 +13,9 @@ from cl_lib.networks.owm.rules import learn_rules
 
 FOLDER_VARIABLE = "CL_LIB_FASHION"
 DEBIAN_FOLDER = "/usr/share/datasets/fashion-mnist"
-# Each width's density: Zeng et al.'s gate; about as many weights as the forty heads have; and
-# the layer that did best on the validation images.
-LAYERS = {2000: 0.5, 5000: 0.1, 16000: 0.1}
+# Each width's density. The first two have Zeng et al.'s gate, and 4,000 is the width in their code.
+# 5,000 is about the forty heads' number of weights, and the last did best on validation images.
+LAYERS = {2000: 0.5, 4000: 0.5, 5000: 0.1, 16000: 0.1}
 GATED, PLAIN = ["CDP + OWM", "CDP + SGD"], ["OWM alone", "separate heads"]
 N_SEEDS = 5
 PUBLISHED = 0.9143

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from PIL import ImageFont
 
-from cl_lib import sweeps
+from cl_lib import networks, sweeps
 from cl_lib.networks.features import typefaces
 from cl_lib.sweeps import characters, files
 
@@ -33,3 +33,22 @@ def test_the_experiment_runs_on_twenty_latin_letters(monkeypatch, tmp_path):
     assert result.accuracy.sel(learner="OWM, batch 50") == 1
     xr.testing.assert_allclose(result.by_tenth.mean("tenth"), result.accuracy)
     assert result.learner.equals(sweeps.load("characters").learner)
+    assert result.contender.equals(sweeps.load("characters").contender)
+
+
+def test_on_centred_features_the_uncentred_heads_are_those_of_learn_classes(monkeypatch):
+    names = list(string.ascii_uppercase)
+    monkeypatch.setattr(characters, "level_one", lambda: names)
+    rng = np.random.default_rng(0)
+    centres = rng.standard_normal((26, 8))
+    train, test, validation = (rng.normal(centres, 0.6, (n, 26, 8)) for n in (6, 20, 10))
+    given = [(x.reshape(-1, 8), names * len(x)) for x in (train, test, validation)]
+    centred = [x - train.mean((0, 1)) for x, _ in given]
+    unit = [np.float32(x / np.linalg.norm(x, axis=1, keepdims=True)) for x in centred]
+    squared, softmax = characters.UNCENTRED_RATES.values()
+
+    found = characters.uncentred(*unit, seed=1)
+    twin = networks.learn_classes(*given, squared_lr=squared, softmax_lr=softmax, seed=1)
+    twin = twin.isel(seed=0).sel(learner=found.contender)
+    np.testing.assert_allclose(found.sel(scored_on="test"), twin.accuracy)
+    np.testing.assert_allclose(found.sel(scored_on="validation"), twin.validation_accuracy)
