@@ -6,6 +6,8 @@ CONSTRAINTS ?= constraints.txt
 # Set it to nothing to use the active environment (conda's, say) and install nothing.
 VENV ?= .venv
 NOTEBOOKS ?= notebooks
+# The first that pyproject.toml admits. Some packages ask for a later patch.
+OLDEST_PYTHON := 3.11.0
 
 BIN := $(if $(VENV),$(VENV)/bin/)
 INSTALLED := $(if $(VENV),$(VENV)/.installed)
@@ -34,11 +36,11 @@ $(INSTALLED): pyproject.toml $(CONSTRAINTS)
 	touch $@
 endif
 
-book: $(INSTALLED) ## Execute every chapter and build the HTML
+book: $(INSTALLED) ## Execute the chapters that are out of date, and build the HTML
 	$(BIN)jupyter-book build . --all --warningiserror --nitpick --keep-going
 	@echo "The book is at $(CURDIR)/_build/html/index.html"
 
-pdf: $(INSTALLED) ## Execute every chapter and typeset the PDF; needs XeLaTeX
+pdf: $(INSTALLED) ## Likewise, and typeset the PDF; needs XeLaTeX
 	@{ command -v xelatex && command -v latexmk; } > /dev/null || \
 	 { echo "The PDF needs xelatex and latexmk: see book/manual/building.md" >&2; exit 1; }
 	$(BIN)jupyter-book build . --all --warningiserror --nitpick --keep-going --builder pdflatex
@@ -91,13 +93,17 @@ check-slurm: $(INSTALLED) ## Run a sweep on a one-node Slurm on loopback; needs 
 check-backbone: ## Run `cl-lib classes` on images with a pretrained ResNet-18; installs up to 6 GB
 	bash scripts/check_backbone.sh $(PYTHON)
 
-# timm is not in .venv, so its pin is carried over.
-constraints: $(INSTALLED) ## Pin the versions that are now installed
-	{ head -n 1 constraints.txt; $(BIN)uv pip freeze --python $(BIN)python --exclude-editable \
-		| grep -v -E '^(pip|uv|timm)==' | sed 's/+.*//'; grep '^timm==' constraints.txt; } > constraints.new
-	mv constraints.new constraints.txt
+# uv keeps each installed version that the oldest Python can have too, and lowers the others.
+# Each build of torch chooses its own CUDA packages. timm is not in .venv, so its pin is carried over.
+constraints: $(INSTALLED) ## Pin the installed versions, or older ones where Python 3.11.0 needs them
+	$(BIN)uv pip freeze --quiet --python $(BIN)python --exclude-editable | sed 's/+.*//' > constraints.new
+	$(BIN)uv pip compile --quiet --python $(BIN)python --python-version $(OLDEST_PYTHON) $(FIND_LINKS) \
+		--no-header --no-annotate --extra book --extra course --extra test -o constraints.new pyproject.toml
+	pins=$$(head -n 1 constraints.txt; sed -E 's/\+.*//; /^(cuda-|nvidia-|triton=)/d' constraints.new; \
+		grep '^timm==' constraints.txt); echo "$$pins" > constraints.txt
+	rm constraints.new
 
-clean: ## Remove the built book
+clean: ## Remove the built book, and the chapters' kept outputs
 	rm -rf _build
 
 include course/course.mk scripts/gpu.mk

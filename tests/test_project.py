@@ -1,6 +1,7 @@
 """What the repository says about itself is true."""
 
 import importlib
+import importlib.metadata
 import inspect
 import re
 import subprocess
@@ -12,6 +13,9 @@ import jupytext
 import pytest
 import yaml
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 import cl_lib
 from scripts.run_chapter import code_cells
@@ -65,10 +69,28 @@ def test_conda_and_pip_list_the_same_dependencies():
     assert by_name == requirements()
 
 
+def pins():
+    return dict(re.findall(r"^([\w.-]+)==(\S+)$", read("constraints.txt"), re.MULTILINE))
+
+
 def test_every_dependency_is_pinned_within_its_range():
-    pins = dict(re.findall(r"^([\w.-]+)==(\S+)$", read("constraints.txt"), re.MULTILINE))
     for name, allowed in requirements().items():
-        assert pins[name] in allowed
+        assert pins()[name] in allowed
+
+
+def test_the_pins_allow_the_oldest_python_that_the_project_does():
+    oldest = re.search(r"^OLDEST_PYTHON := (\S+)", read("Makefile"), re.M)[1]
+    claimed = tomllib.loads(read("pyproject.toml"))["project"]["requires-python"]
+    assert Version(oldest) == Version(claimed.removeprefix(">="))
+    pinned, installed = pins(), [d.metadata for d in importlib.metadata.distributions()]
+    needs = {
+        package["Name"]: SpecifierSet(package.get("Requires-Python", ""))
+        for package in installed
+        if pinned.get(canonicalize_name(package["Name"])) == package["Version"].partition("+")[0]
+    }
+    if not needs:
+        pytest.skip("none of the pinned versions is installed")
+    assert {name: allowed for name, allowed in needs.items() if oldest not in allowed} == {}
 
 
 def test_the_readmes_example_prints_what_it_says(capsys):
