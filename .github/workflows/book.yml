@@ -20,8 +20,8 @@ jobs:
       UV_TORCH_BACKEND: cpu
       BOOK_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ github.event_name == 'schedule' && '3.13' || '3.11' }}
       - name: Lint, test and build, with the pinned versions
@@ -30,7 +30,7 @@ jobs:
       - name: Lint, test and build, with the newest versions
         if: github.event_name == 'schedule'
         run: .ci/run CONSTRAINTS=
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
 
@@ -47,4 +47,4 @@ jobs:
       url: ${{ steps.deployment.outputs.page_url }}
     steps:
       - id: deployment
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
