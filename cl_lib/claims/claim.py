@@ -8,7 +8,12 @@ from cl_lib.checks import Check
 HOLDS = "holds"
 CONDITIONAL = "holds under a condition"
 UNDECIDED = "is not settled"
+NOT_REPRODUCED = "is not reproduced at reduced size"
 FAILS = "does not hold"
+SLIP = "is a slip"
+
+# Whose statement it is: a source's result, a slip in its text or plots, or our own.
+RESULT, ERRATUM, OURS = "result", "erratum", "ours"
 
 
 @dataclass(frozen=True)
@@ -25,27 +30,52 @@ class Evidence:
 
     @property
     def verdict(self) -> str:
-        """Whether the claim holds, needs its condition, lacks the runs to tell, or fails."""
-        if all(check.passed for check in self.as_stated.values()):
-            return HOLDS
-        if self.condition and all(check.passed for check in self.under_condition.values()):
-            return CONDITIONAL
-        if all(check.passed or check.undecided for check in self.as_stated.values()):
-            return UNDECIDED
-        return FAILS
+        """Whether the claim holds, lacks the runs to tell, needs its condition, or fails.
+
+        A condition counts only once the claim is shown to need it.
+        """
+        stated = _outcome(self.as_stated)
+        if stated != FAILS or not self.condition:
+            return stated
+        restricted = _outcome(self.under_condition)
+        return CONDITIONAL if restricted == HOLDS else restricted
+
+
+def _outcome(checks: Mapping[str, Check]) -> str:
+    if all(check.passed for check in checks.values()):
+        return HOLDS
+    return UNDECIDED if all(c.passed or c.undecided for c in checks.values()) else FAILS
 
 
 @dataclass(frozen=True)
 class Claim:
-    """A statement of the source, in our words, and the test that we put it to."""
+    """A statement, in our words, and the test that we put it to.
+
+    It is `reduced` if the test is smaller than the source's, or uses a stand-in for its data.
+    The condition of an erratum is its correction.
+    """
 
     name: str
     section: str
     statement: str
     test: str
     gather: Callable[[], Evidence]
+    kind: str = RESULT
+    reduced: bool = False
+
+    def verdict(self, evidence: Evidence) -> str:
+        """Return the evidence's verdict, in the words that are fair to the source."""
+        if evidence.verdict == FAILS and self.reduced:
+            return NOT_REPRODUCED
+        if evidence.verdict == CONDITIONAL and self.kind == ERRATUM:
+            return SLIP
+        return evidence.verdict
 
 
-def claim(section: str, statement: str, test: str) -> Callable[[Callable[[], Evidence]], Claim]:
+def claim(
+    section: str, statement: str, test: str, *, kind: str = RESULT, reduced: bool = False
+) -> Callable[[Callable[[], Evidence]], Claim]:
     """Turn a function that gathers evidence into a claim of the same name."""
-    return lambda gather: Claim(gather.__name__.replace("_", "-"), section, statement, test, gather)
+    return lambda gather: Claim(
+        gather.__name__.replace("_", "-"), section, statement, test, gather, kind, reduced
+    )

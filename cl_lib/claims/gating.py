@@ -5,7 +5,7 @@ import xarray as xr
 
 from cl_lib import prior
 from cl_lib.checks import Check, equals, exceeds, matches, positive
-from cl_lib.claims.claim import Evidence, claim
+from cl_lib.claims.claim import ERRATUM, Evidence, claim
 from cl_lib.claims.runs import (
     GRID,
     IN_THE_LIMIT,
@@ -21,6 +21,7 @@ from cl_lib.linear.simulation import simulate
 from cl_lib.model.methods import (
     ActivityGating,
     AdaptiveGating,
+    Vanilla,
 )
 from cl_lib.model.tasks import TaskPair
 from cl_lib.theory.prediction import predict
@@ -29,10 +30,11 @@ from cl_lib.theory.prediction import predict
 @claim(
     "Section 5.1, Eq. 5",
     "Random gating acts as vanilla learning at the lower feature similarity αρa.",
-    f"48 settings of ρa, ρb and α; {IN_THE_LIMIT}.",
+    f"48 settings of ρa, ρb and α; {IN_THE_LIMIT}. The rival is vanilla learning at ρa.",
 )
 def gating_formulas() -> Evidence:
-    return Evidence(against_formulas(TaskPair(GRID, GRID, **WIDE), ActivityGating(LEVELS)))
+    tasks = TaskPair(GRID, GRID, **WIDE)
+    return Evidence(against_formulas(tasks, ActivityGating(LEVELS), rival=Vanilla()))
 
 
 @claim(
@@ -53,15 +55,17 @@ def best_gate() -> Evidence:
 @claim(
     "Section 5.1",
     "Retention tends to 1 as the gates grow sparse, but only while α is well above Ns/Nx.",
-    f"(ρa, ρb) = (1, 0) and α = 0.003; {IN_THE_LIMIT}. Then the same at the paper's sizes, where "
-    "Ns/Nx = 0.01.",
+    f"(ρa, ρb) = (1, 0) and α = 0.003; {IN_THE_LIMIT}, with a loss of 5% as the rival. Then the "
+    "same at the paper's sizes, where Ns/Nx = 0.01.",
 )
 def sparse_gates() -> Evidence:
     method = ActivityGating(0.003)
     limit, finite = wide(1, 0, method), simulate(TaskPair(1, 0), method, N_SEEDS)
     return Evidence(
         {
-            "Retention is 1 in the limit": matches(limit.retention, 1.0, allowance(limit)),
+            "Retention is 1 in the limit": matches(
+                limit.retention, 1.0, allowance(limit), rival=0.95
+            ),
             "Below 1/2 at the paper's sizes": exceeds(0.5 - finite.retention),
         }
     )
@@ -133,13 +137,15 @@ def gating_phases() -> Evidence:
     "With few latents, adaptive gating keeps a share max(0, ρa(2ρb − ρa)) of the gate, which "
     "sets its scores.",
     "ρa = 1, α = 0.2, and ρb = 0.5 (where vanilla transfer is zero) or 0.8; 1,000 runs with 10⁸ "
-    "inputs, and the paper's 30 latents and 10 outputs.",
+    "inputs, and the paper's 30 latents and 10 outputs. The rival is a gate that is kept "
+    "whole, as in vanilla learning.",
 )
 def adaptive_formulas() -> Evidence:
     def compare(n_s: int, n_y: int, n_seeds: int, allowed: float) -> dict[str, Check]:
         tasks, method = TaskPair(1, (0.5, 0.8), 10**8, n_s, n_y), AdaptiveGating(0.2)
         measured = simulate(tasks, method, n_seeds)
-        return scores_match(measured, predict(tasks, method), allowance(measured) + allowed)
+        theory, rival = predict(tasks, method), predict(tasks, Vanilla())
+        return scores_match(measured, theory, allowance(measured) + allowed, rival)
 
     return Evidence(
         compare(30, 10, 1000, 0.0),
@@ -176,16 +182,14 @@ def adaptive_gain() -> Evidence:
     "Fig. 4B, in the plotting code",
     "The mean transfer under adaptive gating is (149 + 451α − 390α²)/1260. The paper's text does "
     "not state this.",
-    "The formula of the text, integrated on 200 by 200 similarities, which is good to 0.0001. "
-    "The code's curve leaves out the max(0, ·); with it, the mean is (257 + 368α − 345α²)/1680.",
+    "The formula of the text, integrated on 200 by 200 similarities, which is good to 0.0001.",
+    kind=ERRATUM,
 )
 def adaptive_plotted_average() -> Evidence:
     mean = prior.average(predict(prior.tasks(200, 200), AdaptiveGating(LEVELS)).transfer)
     return Evidence(
-        {
-            "The code's curve": equals(mean, np.polyval([-390, 451, 149], LEVELS) / 1260, 1e-4),
-            "For comparison, with the max": equals(
-                mean, np.polyval([-345, 368, 257], LEVELS) / 1680, 1e-4
-            ),
-        }
+        {"The code's curve": equals(mean, np.polyval([-390, 451, 149], LEVELS) / 1260, 1e-4)},
+        "The curve leaves out the text's max(0, ·). With it, the mean is "
+        "(257 + 368α − 345α²)/1680.",
+        {"With the max": equals(mean, np.polyval([-345, 368, 257], LEVELS) / 1680, 1e-4)},
     )

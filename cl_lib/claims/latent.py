@@ -2,42 +2,41 @@
 
 import xarray as xr
 
-from cl_lib.checks import exceeds, matches
-from cl_lib.claims.claim import Evidence, claim
-from cl_lib.claims.stored import STORED, laptop
+from cl_lib.checks import exceeds
+from cl_lib.claims.claim import Evidence
+from cl_lib.claims.stored import FRESH, STORED, laptop, network_claim
 
 HARMFUL, HARMLESS = {"rho_a": 1, "rho_b": 0}, {"rho_a": 0, "rho_b": 1}
-FRESH = (
-    "The figure's runs were too few to settle this, so we fixed a larger number and stored as many "
-    "new runs at the laptop profile, from seed 1"
-)
 
 
 def _late_retention() -> xr.DataArray:
     return laptop("late_corners").retention.set_index(pair=["rho_a", "rho_b"]).unstack()
 
 
-@claim(
+@network_claim(
     "Section 7, Fig. 7A and B",
     "In a network, both scores are negative at (ρa, ρb) = (1, 0). At (0, 1), retention is high "
     "and there is no transfer.",
-    f"{STORED}. We take high to mean over three quarters of what task 1 had gained.",
+    f"{STORED}. We take high to mean over three quarters of what task 1 had gained, and no "
+    "transfer to mean less than 0.1 either way, for which we use the 64 runs from seed 1.",
 )
 def network_asymmetry() -> Evidence:
     plane = laptop("latent_plane")
     harmful, harmless = plane.sel(HARMFUL), plane.sel(HARMLESS)
+    transfer = laptop("latent_bends").transfer.sel(HARMLESS)
     gained = harmless.error.sel(task=0, stage=0) - harmless.error.sel(task=0, stage=1)
     return Evidence(
         {
             "Negative transfer at (1, 0)": exceeds(-harmful.transfer),
             "Negative retention at (1, 0)": exceeds(-harmful.retention),
             "High retention at (0, 1)": exceeds(harmless.retention - 0.75 * gained),
-            "No transfer at (0, 1)": matches(harmless.transfer, 0.0),
+            "Transfer at (0, 1) above −0.1": exceeds(transfer, -0.1),
+            "And below 0.1": exceeds(-transfer, -0.1),
         }
     )
 
 
-@claim(
+@network_claim(
     "Section 7, Figs. 7A and 10B",
     "Around ρb = 0.5, a network's transfer first rises and then falls with ρa.",
     f"{FRESH}, at ρb = 0.5.",
@@ -48,7 +47,7 @@ def network_transfer_peak() -> Evidence:
     return Evidence({"ρa = 0.4 above both ends": exceeds(peak)})
 
 
-@claim(
+@network_claim(
     "Section 7, Figs. 7B and 10C",
     "At ρb = 1, a network's early retention first falls and then rises with ρa.",
     f"{FRESH}.",
@@ -59,7 +58,7 @@ def network_retention_dip() -> Evidence:
     return Evidence({"ρa = 0.4 below both ends": exceeds(dip)})
 
 
-@claim(
+@network_claim(
     "Section 7, Fig. 10C",
     "After long training, retention at ρb = 1 rises with ρa throughout.",
     f"{FRESH}, to the end of task 2.",
@@ -69,7 +68,7 @@ def late_retention_monotonic() -> Evidence:
     return Evidence({"From ρa = 0 to 0.5, and from there to 1": exceeds(rise)})
 
 
-@claim(
+@network_claim(
     "Appendix E.2, Fig. 10D",
     "The asymmetry of retention outlasts long training.",
     f"{FRESH}, to the end of task 2.",
@@ -79,7 +78,7 @@ def late_asymmetry() -> Evidence:
     return Evidence({"(0, 1) above (1, 0)": exceeds(late.sel(HARMLESS) - late.sel(HARMFUL))})
 
 
-@claim(
+@network_claim(
     "Appendix E.2, Fig. 10A",
     "The error on task 2 falls steeply in the first tenth of its training, and then slowly.",
     f"{STORED}, at (0.8, 0.2): the share of the whole fall that comes in the first tenth.",
@@ -90,7 +89,7 @@ def early_learning() -> Evidence:
     return Evidence({"Over half": exceeds((start - early) / (start - run.curve[..., -1]), 0.5)})
 
 
-@claim(
+@network_claim(
     "Section 7, Fig. 7C and D",
     "In a network, random gating improves retention at the cost of transfer.",
     f"{FRESH}. α = 0.2 against no gating, at ρa = 0.8, averaged over ρb = 0.2, 0.6 and 1.",
@@ -106,7 +105,7 @@ def network_gating_tradeoff() -> Evidence:
     )
 
 
-@claim(
+@network_claim(
     "Section 7, Fig. 7C",
     "In a network, adaptive gating improves transfer through sparse gates, especially where the "
     "readouts are similar.",

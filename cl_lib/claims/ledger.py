@@ -24,7 +24,19 @@ from cl_lib.claims import (
     sparse,
     vanilla,
 )
-from cl_lib.claims.claim import CONDITIONAL, FAILS, HOLDS, UNDECIDED, Claim, Evidence
+from cl_lib.claims.claim import (
+    CONDITIONAL,
+    ERRATUM,
+    FAILS,
+    HOLDS,
+    NOT_REPRODUCED,
+    OURS,
+    RESULT,
+    SLIP,
+    UNDECIDED,
+    Claim,
+    Evidence,
+)
 from cl_lib.model import validation
 
 _LINEAR = (vanilla, gating, sparse, penalties, setting)
@@ -38,7 +50,15 @@ CLAIMS = {
 }
 NAMES = tuple(CLAIMS)
 
-_STYLES = {HOLDS: "tip", CONDITIONAL: "warning", UNDECIDED: "note", FAILS: "error"}
+_STYLES = {
+    HOLDS: "tip",
+    CONDITIONAL: "warning",
+    UNDECIDED: "note",
+    NOT_REPRODUCED: "warning",
+    FAILS: "error",
+    SLIP: "note",
+}
+_KINDS = {RESULT: "The sources' results", ERRATUM: "Errata", OURS: "Our own statements"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,8 +75,13 @@ class Outcome:
 
     @property
     def verdict(self) -> str:
-        """One of "holds", "holds under a condition", "is not settled" and "does not hold"."""
-        return self.evidence.verdict
+        """One of the verdicts that `check` describes."""
+        return self.claim.verdict(self.evidence)
+
+    @property
+    def kind(self) -> str:
+        """One of "result", "erratum" and "ours"."""
+        return self.claim.kind
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything as plain data."""
@@ -72,6 +97,8 @@ class Outcome:
             "section": self.claim.section,
             "statement": self.claim.statement,
             "test": self.claim.test,
+            "kind": self.kind,
+            "reduced": self.claim.reduced,
             "verdict": self.verdict,
             "as_stated": listed(self.evidence.as_stated),
             "condition": self.evidence.condition or None,
@@ -82,7 +109,7 @@ class Outcome:
         yield "Test", self.claim.test
         yield from ((label, c.description) for label, c in self.evidence.as_stated.items())
         if self.evidence.condition:
-            yield "Condition", self.evidence.condition
+            yield "Correction" if self.kind == ERRATUM else "Condition", self.evidence.condition
             yield from (
                 (label, c.description) for label, c in self.evidence.under_condition.items()
             )
@@ -125,9 +152,13 @@ class Ledger(tuple[Outcome, ...]):
     """Outcomes in the order asked for, which print as a report."""
 
     def summary(self) -> str:
-        """Count the verdicts."""
-        counts = Counter(outcome.verdict for outcome in self)
-        return "; ".join(f"{verdict}: {counts[verdict]}" for verdict in _STYLES).capitalize() + "."
+        """Count the verdicts, in a line for each kind of claim."""
+        lines = []
+        for kind, title in _KINDS.items():
+            if counts := Counter(outcome.verdict for outcome in self if outcome.kind == kind):
+                found = (f"{verdict}: {counts[verdict]}" for verdict in _STYLES if counts[verdict])
+                lines.append(f"{title}. {'; '.join(found).capitalize()}.")
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         return "\n\n".join([*map(repr, self), self.summary()])
@@ -142,10 +173,14 @@ class Ledger(tuple[Outcome, ...]):
 def check(names: Sequence[str] | None = None, *, progress: bool = False) -> Ledger:
     """Test the named claims, or all of `NAMES`, and return their outcomes.
 
-    Each outcome has a `name`, a `verdict` computed from its checks, and `to_dict()`. A claim
-    holds if every check of it as stated passes. Failing that, it holds under a condition if
-    it has one and every check under that passes. Otherwise it is not settled if its checks
-    fail only for want of runs, and does not hold if one of them shows the opposite.
+    Each outcome has a `name`, a `verdict` computed from its checks, a `kind`, and `to_dict()`.
+    A claim "holds" if every check of it as stated passes, and "is not settled" if they fail
+    only for want of runs. If one shows the opposite, it "holds under a condition" where we know
+    of one, and otherwise "does not hold"; but a test that is smaller than the source's can say
+    only "is not reproduced at reduced size". An erratum whose correction holds "is a slip".
+
+    The kind is "result" for a source's result, "erratum" for a slip of its pen or its plots,
+    and "ours" for what it never claimed.
 
     >>> [outcome] = check(["best-gate-average"])
     >>> outcome.verdict, outcome.to_dict()["section"]

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from cl_lib import prior, sweeps
 from cl_lib.checks import Check, equals, exceeds, matches, positive
-from cl_lib.claims.claim import Evidence, claim
+from cl_lib.claims.claim import OURS, Evidence, claim
 from cl_lib.claims.runs import (
     GRID,
     IN_THE_LIMIT,
@@ -35,22 +35,26 @@ SETTINGS = np.arange(1, 101) / 100
     "Section 6.1, Eq. 7",
     "Under the Euclidean penalty, transfer is γρa(2ρb − γρa) and retention is 1 − (u² − 2γρaρb u "
     "+ γ²ρa²), with u = 1 − γ + γ²ρa².",
-    f"48 settings of ρa, ρb and γ; {IN_THE_LIMIT}.",
+    f"48 settings of ρa, ρb and γ; {IN_THE_LIMIT}. The rival is vanilla learning.",
 )
 def euclidean_formulas() -> Evidence:
-    return Evidence(against_formulas(TaskPair(GRID, GRID, **WIDE), Euclidean(LEVELS)))
+    tasks = TaskPair(GRID, GRID, **WIDE)
+    return Evidence(against_formulas(tasks, Euclidean(LEVELS), rival=Vanilla()))
 
 
 @claim(
     "Section 6.1",
     "For transfer, the Euclidean penalty at γ is the same as random gating at α = γ.",
-    f"The two methods on the same readouts, at 0.5 and 16 pairs of similarities; {IN_THE_LIMIT}.",
+    f"The two methods on the same readouts, at 0.5 and 16 pairs of similarities; {IN_THE_LIMIT}. "
+    "The rival is the difference that α = γ² would make.",
 )
 def euclidean_as_gating() -> Evidence:
     gated, penalised = (wide(GRID, GRID, kind(0.5)) for kind in (ActivityGating, Euclidean))
     # Paired runs differ only by the features' chance overlaps, which average to zero.
+    difference, tasks = gated.transfer - penalised.transfer, TaskPair(GRID, GRID)
+    rival = predict(tasks, ActivityGating(0.5)) - predict(tasks, ActivityGating(0.25))
     return Evidence(
-        {"The difference": matches(gated.transfer - penalised.transfer, 0.0, allowance(gated))}
+        {"The difference": matches(difference, 0.0, allowance(gated), rival=rival.transfer)}
     )
 
 
@@ -125,15 +129,16 @@ def fisher_retention() -> Evidence:
 
 @claim(
     "Our question on section 6.2",
-    "Is the Fisher penalty's perfect retention reached in the 500 steps of the paper's "
-    "simulations? The paper claims it only at convergence.",
+    "The Fisher penalty's perfect retention is reached in the 500 steps of the paper's "
+    "simulations. The paper claims it only at convergence.",
     "ρa = 0.99, ρb = 0 and γ = 0.5 with 10⁸ inputs, so that the condition is amply met; 200 runs "
-    "of 500 steps.",
+    "of 500 steps. The rival is a loss of 5%.",
+    kind=OURS,
 )
 def fisher_training_time() -> Evidence:
     def perfect(steps: int) -> dict[str, Check]:
         result = simulate(TaskPair(0.99, 0, **WIDE), Fisher(0.5), N_SEEDS, steps=steps)
-        return {"Retention": matches(result.retention, 1.0, allowance(result))}
+        return {"Retention": matches(result.retention, 1.0, allowance(result), rival=0.95)}
 
     return Evidence(
         perfect(500),
@@ -146,13 +151,14 @@ def fisher_training_time() -> Evidence:
     "Section 6.2",
     "The Fisher penalty leaves transfer at its vanilla value, if the first task is free or is "
     "penalised by an unrelated task.",
-    f"γ = 0.3, both protocols, 16 pairs of similarities; {IN_THE_LIMIT}.",
+    f"γ = 0.3, both protocols, 16 pairs of similarities; {IN_THE_LIMIT}. The rival is the "
+    "Euclidean penalty's transfer.",
 )
 def fisher_transfer() -> Evidence:
-    tasks = TaskPair(GRID, GRID, **WIDE)
+    tasks, rival = TaskPair(GRID, GRID, **WIDE), Euclidean(0.3)
     return Evidence(
         {
-            label: against_formulas(tasks, Fisher(0.3, first), Vanilla())["Transfer"]
+            label: against_formulas(tasks, Fisher(0.3, first), Vanilla(), rival=rival)["Transfer"]
             for label, first in (("First task free", False), ("First task penalised", True))
         }
     )
@@ -163,8 +169,8 @@ def fisher_transfer() -> Evidence:
     "At ρa = 1 the Fisher penalty has no room. With the first task free, retention is 1 − 2γ²(1 "
     "− ρb); with it penalised by the same features, the scores are those of the Euclidean "
     "penalty.",
-    f"12 settings of ρb and γ; {IN_THE_LIMIT}. For the second case we check on one drawn pair "
-    "that each task goes a fraction γ of the way, as under the Euclidean penalty.",
+    f"12 settings of ρb and γ; {IN_THE_LIMIT}. The rival is the second case, for which we "
+    "check on one drawn pair that each task goes a fraction γ of the way.",
 )
 def fisher_same_features() -> Evidence:
     pair, gamma = TaskPair(1, 0.3, n_x=60, n_s=3).draw(), 0.4
@@ -177,11 +183,10 @@ def fisher_same_features() -> Evidence:
 
     measured = [error_after([0 * B1, B1]), error_after([gamma * B1, B2])]
     residuals = (1 - gamma) * np.array([B1, B2 - gamma * B1])
+    free = against_formulas(TaskPair(1, GRID, **WIDE), Fisher(LEVELS), rival=Euclidean(LEVELS))
     return Evidence(
         {
-            "First task free": against_formulas(TaskPair(1, GRID, **WIDE), Fisher(LEVELS))[
-                "Retention"
-            ],
+            "First task free": free["Retention"],
             "First task penalised": equals(measured, np.sum(residuals**2, axis=(1, 2)) / pair.n_y),
         }
     )
@@ -201,8 +206,9 @@ def diagonal_fisher() -> Evidence:
     for protocol, first in zip(stored.protocol.values, (False, True), strict=True):
         diagonal = stored.sel(protocol=protocol, drop=True)
         exact = prior.average(simulate(prior.tasks(), Fisher(diagonal.gamma, first), 10, steps=500))
-        change = abs(diagonal.retention.sel(gamma=0.8) - diagonal.retention.sel(gamma=0.4))
-        checks[f"Change with γ, {protocol}"] = exceeds(change)
+        # Not the change's absolute value, which noise alone would put above zero.
+        change = diagonal.retention.sel(gamma=0.8) - diagonal.retention.sel(gamma=0.4)
+        checks[f"Change with γ, {protocol}"] = exceeds(change * np.sign(change.mean()))
         checks[f"The whole metric's lead, {protocol}"] = exceeds(
             exact.retention - diagonal.retention
         )

@@ -31,18 +31,18 @@ def allowance(result: xr.Dataset) -> xr.DataArray | float:
 
 
 def against_formulas(
-    tasks: TaskPair, method: Method, formulas_of: Method | None = None
+    tasks: TaskPair, method: Method, formulas_of: Method | None = None, *, rival: Method
 ) -> dict[str, Check]:
-    """Hold both simulated scores to `predict`, for the method itself or for another."""
+    """Hold both simulated scores to the method's formulas, or another's, and not a rival's."""
     measured, theory = simulate(tasks, method, N_SEEDS), predict(tasks, formulas_of or method)
-    return scores_match(measured, theory, allowance(measured))
+    return scores_match(measured, theory, allowance(measured), predict(tasks, rival))
 
 
 def scores_match(
-    measured: xr.Dataset, theory: xr.Dataset, allowed: xr.DataArray | float
+    measured: xr.Dataset, theory: xr.Dataset, allowed: xr.DataArray | float, rival: xr.Dataset
 ) -> dict[str, Check]:
     """Return a check for transfer and one for retention."""
     return {
-        score.capitalize(): matches(measured[score], theory[score], allowed)
+        score.capitalize(): matches(measured[score], theory[score], allowed, rival=rival[score])
         for score in ("transfer", "retention")
     }

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from cl_lib.checks import Check, equals, matches
-from cl_lib.claims.claim import Evidence, claim
+from cl_lib.claims.claim import ERRATUM, OURS, Evidence, claim
 from cl_lib.claims.runs import (
     IN_THE_LIMIT,
     N_SEEDS,
@@ -32,15 +32,15 @@ from cl_lib.theory.prediction import predict
     "Redrawing entries and mixing in noise, the two ways of correlating the tasks, give the same "
     "scores when latents are few.",
     "Redrawn tasks at the paper's sizes against the formulas derived for mixing: 200 runs at "
-    "(ρa, ρb) = (0.5, 0.8), allowing 2 Ns/(α Nx).",
+    "(ρa, ρb) = (0.5, 0.8), allowing 2 Ns/(α Nx). Each method's rival is the other.",
 )
 def couplings_agree() -> Evidence:
-    tasks = TaskPair(0.5, 0.8, coupling="resample")
+    tasks, free, gated = TaskPair(0.5, 0.8, coupling="resample"), Vanilla(), ActivityGating(0.6)
     return Evidence(
         {
             f"{score}, {name}": check
-            for name, method in (("vanilla", Vanilla()), ("gated at α = 0.6", ActivityGating(0.6)))
-            for score, check in against_formulas(tasks, method).items()
+            for name, method, rival in (("vanilla", free, gated), ("gated at α = 0.6", gated, free))
+            for score, check in against_formulas(tasks, method, rival=rival).items()
         }
     )
 
@@ -48,12 +48,15 @@ def couplings_agree() -> Evidence:
 @claim(
     "Appendix A",
     "The higher-order terms are negligible when Ns ≫ Nx.",
-    "The vanilla formulas against 200 runs with 100 latents and 5 inputs.",
+    "The vanilla formulas against 200 runs with 100 latents and 5 inputs. The rival is a "
+    "network that learns nothing.",
+    kind=ERRATUM,
 )
 def direction_of_the_limit() -> Evidence:
     def compare(n_x: int, n_s: int, allowed: float) -> dict[str, Check]:
         tasks = TaskPair(0.5, 0.8, n_x, n_s)
-        return scores_match(simulate(tasks, Vanilla(), N_SEEDS), predict(tasks, Vanilla()), allowed)
+        theory = predict(tasks, Vanilla())
+        return scores_match(simulate(tasks, Vanilla(), N_SEEDS), theory, allowed, 0 * theory)
 
     return Evidence(
         compare(5, 100, 2 * 5 / 100),
@@ -67,23 +70,25 @@ def direction_of_the_limit() -> Evidence:
     "Appendix A",
     "Plasticity gating is the model with the gated input g ⊙ x.",
     "That model at α = 0.5 against the vanilla scores which section 5.3 reports for it; "
-    f"{IN_THE_LIMIT}.",
+    f"{IN_THE_LIMIT}. The rival is activity gating.",
+    kind=ERRATUM,
 )
 def definition_of_plasticity_gating() -> Evidence:
-    tasks = TaskPair(0.8, 0.3, **WIDE)
+    tasks, rival = TaskPair(0.8, 0.3, **WIDE), ActivityGating(0.5)
     return Evidence(
-        against_formulas(tasks, ActivityGating(0.5), Vanilla()),
+        against_formulas(tasks, ActivityGating(0.5), Vanilla(), rival=rival),
         "The gate must act on the weight change alone, as Appendix B.2 has it.",
-        against_formulas(tasks, PlasticityGating(0.5), Vanilla()),
+        against_formulas(tasks, PlasticityGating(0.5), Vanilla(), rival=rival),
     )
 
 
 @claim(
-    "Section 3, in the code",
+    "Our question on section 3",
     "The code's scores, 1 − error, and its probe, which is not divided by the initial error, "
     "stand for the text's.",
     "1,000 vanilla runs at the paper's sizes with (ρa, ρb) = (1, 0.8). The probes may differ by "
-    "2/(Ny Ns), the variance of the initial error.",
+    "2/(Ny Ns), the variance of the initial error. The rival is a difference of 0.02.",
+    kind=OURS,
 )
 def scores_in_the_code() -> Evidence:
     tasks = TaskPair(1, 0.8)
@@ -92,9 +97,11 @@ def scores_in_the_code() -> Evidence:
     share = (initial - probe).clip(0, 1) - (1 - probe / initial).clip(0)
     return Evidence(
         {
-            "Difference in mean transfer": matches(1 - probe - result.transfer, 0.0),
+            "Difference in mean transfer": matches(
+                1 - probe - result.transfer, 0.0, rival=[-0.02, 0.02]
+            ),
             "Difference in the share of the gate kept": matches(
-                share, 0.0, 2 / (tasks.n_y * tasks.n_s)
+                share, 0.0, 2 / (tasks.n_y * tasks.n_s), rival=[-0.02, 0.02]
             ),
         }
     )
@@ -133,7 +140,8 @@ def fixed_points_of_the_methods() -> Evidence:
     "For a tall gated matrix X = DA, the Gram matrix tends to (αNx/Ns) I, the pseudo-inverse to "
     "a multiple of Xᵀ, and the projector onto its columns to a multiple of XXᵀ.",
     "The relative squared error of each, for 10 latents, 600 inputs and α = 0.5, in 100 draws. "
-    "Each should be (Ns + 2 − α)/(αNx), up to twice the square of that.",
+    "Each should be (Ns + 2 − α)/(αNx), up to twice the square of that. The rival is the "
+    "value without the gate.",
 )
 def tall_matrices() -> Evidence:
     n_x, n_s, alpha, rng = 600, 10, 0.5, np.random.default_rng(0)
@@ -146,7 +154,11 @@ def tall_matrices() -> Evidence:
 
     errors = xr.DataArray([squared_errors() for _ in range(100)], dims=("seed", "which"))
     expected = (n_s + 2 - alpha) / (alpha * n_x)
+    ungated = (n_s + 1) / n_x
     names = "Gram matrix", "Pseudo-inverse", "Projector"
     return Evidence(
-        {name: matches(errors[:, k], expected, 2 * expected**2) for k, name in enumerate(names)}
+        {
+            name: matches(errors[:, k], expected, 2 * expected**2, rival=ungated)
+            for k, name in enumerate(names)
+        }
     )

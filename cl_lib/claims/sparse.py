@@ -1,21 +1,25 @@
 """The claims about plasticity gating and the soft threshold: section 5.3."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
-from cl_lib import sweeps
+from cl_lib import prior, sweeps
 from cl_lib.checks import Check, equals, matches
-from cl_lib.claims.claim import Evidence, claim
+from cl_lib.claims.claim import OURS, Evidence, claim
 from cl_lib.claims.runs import (
     GRID,
     IN_THE_LIMIT,
     LEVELS,
     WIDE,
     against_formulas,
+    scores_match,
 )
 from cl_lib.linear.simulation import simulate
 from cl_lib.model.arrays import Array
 from cl_lib.model.methods import (
+    ActivityGating,
     PlasticityGating,
     SoftThreshold,
     Stage,
@@ -23,17 +27,17 @@ from cl_lib.model.methods import (
 )
 from cl_lib.model.tasks import TaskPair
 from cl_lib.model.thresholded import moments
+from cl_lib.theory.prediction import predict
 
 
 @claim(
     "Section 5.3, Appendix B.2",
     "Plasticity gating leaves both scores at their vanilla values, whatever α.",
-    f"48 settings of ρa, ρb and α; {IN_THE_LIMIT}.",
+    f"48 settings of ρa, ρb and α; {IN_THE_LIMIT}. The rival is activity gating.",
 )
 def plasticity_invariance() -> Evidence:
-    return Evidence(
-        against_formulas(TaskPair(GRID, GRID, **WIDE), PlasticityGating(LEVELS), Vanilla())
-    )
+    tasks, rival = TaskPair(GRID, GRID, **WIDE), ActivityGating(LEVELS)
+    return Evidence(against_formulas(tasks, PlasticityGating(LEVELS), Vanilla(), rival=rival))
 
 
 @claim(
@@ -41,33 +45,28 @@ def plasticity_invariance() -> Evidence:
     "The soft threshold leaves both scores at their vanilla values, whatever α.",
     "Stored runs at the paper's sizes and stated schedule (5,000 steps at rate 0.01), with (ρa, "
     "ρb) = (0.8, 0.3) and α = 0.2 and 0.6. Each is compared with vanilla learning on the same "
-    "tasks, allowing 2/Ns for the inputs' unequal variances.",
+    "tasks, allowing 2/Ns for the inputs' unequal variances. The rival is activity gating. The "
+    "paper's Fig. 4D averages over the similarities, so we do that too, for α from 0.2 to 0.8.",
 )
 def soft_threshold_invariance() -> Evidence:
-    stored, tasks = sweeps.load("soft_threshold_drift"), TaskPair(0.8, 0.3)
-    vanilla = simulate(tasks, Vanilla(), stored.sizes["seed"], simulator="literal")
+    stored, tasks = sweeps.load("soft_threshold_drift").sel(steps=5000), TaskPair(0.8, 0.3)
+    change = stored - simulate(tasks, Vanilla(), stored.sizes["seed"], simulator="literal")
+    rival = predict(tasks, ActivityGating(stored.alpha.values)) - predict(tasks, Vanilla())
+    checks = scores_match(change, 0 * rival, 2 / tasks.n_s, rival)
 
-    def unchanged(steps: int) -> dict[str, Check]:
-        change = stored.sel(steps=steps, drop=True) - vanilla
-        return {
-            score.capitalize(): matches(change[score], 0.0, 2 / tasks.n_s)
-            for score in ("transfer", "retention")
-        }
-
-    return Evidence(
-        unchanged(5000),
-        "Training must be brief, here 150 steps. The threshold gives the inputs a covariance of "
-        "full rank, so the old task fades over a few thousand steps at these sizes, and more "
-        "slowly in a wider network.",
-        unchanged(150),
-    )
+    kept = prior.average(sweeps.load("soft_threshold_prior")).retention.sel(steps=5000)
+    gated = prior.average(predict(prior.tasks(), ActivityGating(kept.alpha.values))).retention
+    lost, saved = (r.drop_sel(alpha=1) - r.sel(alpha=1, drop=True) for r in (kept, gated))
+    return Evidence(checks | {"Mean retention": matches(lost, 0.0, 2 / tasks.n_s, rival=saved)})
 
 
 @claim(
-    "Appendix E.1",
-    "The exact gradient under the soft threshold is intractable, and has to be sampled.",
+    "Our question on Appendix E.1",
+    "The gradient under the soft threshold has to be sampled. The paper gives this as the reason "
+    "for its method, and no result depends on it.",
     "The library's closed form against 40 samples of 10,000 latents each, on a network of 12 "
-    "inputs. The claim would stand if they differed.",
+    "inputs, with the gradient of a linear input as the rival. Sampling is needed if they differ.",
+    kind=OURS,
 )
 def soft_threshold_needs_sampling() -> Evidence:
     tasks, method = TaskPair(n_x=12, n_s=3, n_y=2).draw(), SoftThreshold(0.5)
@@ -76,20 +75,24 @@ def soft_threshold_needs_sampling() -> Evidence:
     W, s = rng.standard_normal((2, 12)), rng.standard_normal((40, 3, 10_000))
     psi = np.sign(A @ s) * np.maximum(0, np.abs(A @ s) - method.threshold)
     sampled = xr.DataArray((W @ psi - B @ s) @ psi.mT / 10_000, dims=("seed", "output", "input"))
-    exact = method.gradient(W, Stage(index=0, A=A, B=B, W_old=W, A_old=(), gate=np.ones(12)))
-    agreement = matches(sampled, xr.DataArray(exact, dims=("output", "input")))
-    return Evidence(
-        {"Closed form against samples": Check(not agreement.passed, agreement.description)}
+    stage = Stage(index=0, A=A, B=B, W_old=W, A_old=(), gate=np.ones(12))
+    exact, linear = (
+        xr.DataArray(gradient, dims=("output", "input"))
+        for gradient in (method.gradient(W, stage), (W @ (0.5 * A) - B) @ (0.5 * A).T)
     )
+    match = matches(sampled, exact, rival=linear)
+    differ = not (match.passed or match.undecided)
+    return Evidence({"Closed form against samples": replace(match, passed=differ)})
 
 
 @claim(
     "Appendix B.3",
     "With many latents, the thresholded input has the moments of α times the input, and the task "
-    "is learned as well as without the threshold.",
+    "is learned almost as well as without the threshold.",
     "The exact moments for 200 inputs, 1,000 latents and α = 0.6, as a relative squared error. "
     "Then the error on task 1 just after learning it, in the stored runs of 500 steps. Each is "
-    "allowed 2/Ns.",
+    "allowed 2/Ns, so a small error may really be left. The rival is (1 − α)², which weights that "
+    "did not make up for the threshold would leave.",
 )
 def soft_threshold_moments() -> Evidence:
     A, method = TaskPair(n_x=200, n_s=1000).draw().features[0], SoftThreshold(0.6)
@@ -104,7 +107,7 @@ def soft_threshold_moments() -> Evidence:
 
     others = {
         "With the latent": close(exact.cross, linear),
-        "Error left": matches(learned, 0.0, 2 / 30),
+        "Error left": matches(learned, 0.0, 2 / 30, rival=(1 - learned.alpha) ** 2),
     }
     return Evidence(
         {"Between inputs": close(exact.second, linear @ linear.T)} | others,

@@ -5,20 +5,17 @@ import xarray as xr
 
 from cl_lib import prior
 from cl_lib.checks import equals, exceeds, matches
-from cl_lib.claims.claim import Evidence, claim
+from cl_lib.claims.claim import OURS, Evidence, claim
 from cl_lib.claims.runs import (
     GRID,
     IN_THE_LIMIT,
     N_SEEDS,
     WIDE,
     against_formulas,
-    scores_match,
     wide,
 )
 from cl_lib.linear.simulation import simulate
-from cl_lib.model.methods import (
-    Vanilla,
-)
+from cl_lib.model.methods import ActivityGating, Vanilla
 from cl_lib.model.tasks import TaskPair
 from cl_lib.theory.prediction import predict
 
@@ -41,26 +38,30 @@ def fixed_point() -> Evidence:
 @claim(
     "Section 4, Eq. 4",
     "With few latents, transfer is ρa(2ρb − ρa) and retention is 1 − ρa²(ρa² − 2ρaρb + 1).",
-    f"16 pairs of similarities; {IN_THE_LIMIT}.",
+    f"16 pairs of similarities; {IN_THE_LIMIT}. The rival is the same formulas with ρa a tenth "
+    "lower.",
 )
 def vanilla_formulas() -> Evidence:
-    return Evidence(against_formulas(TaskPair(GRID, GRID, **WIDE), Vanilla()))
+    tasks = TaskPair(GRID, GRID, **WIDE)
+    return Evidence(against_formulas(tasks, Vanilla(), rival=ActivityGating(0.9)))
 
 
 @claim(
     "Our question on section 4",
-    "Are the formulas exact enough at 3,000 inputs that no bias can be seen? The paper claims "
-    "only that they describe its simulations well.",
-    "1,000 runs of 100 steps, where the paper has 10, with no allowance for the finite width.",
+    "At 3,000 inputs, no bias can be seen in the formula for retention. The paper claims only "
+    "that it describes its simulations well.",
+    "1,000 runs of 100 steps, where the paper has 10, with no allowance for the finite width. The "
+    "formulas with and without their correction are each other's rival.",
+    kind=OURS,
 )
 def formulas_at_finite_width() -> Evidence:
     tasks = TaskPair((0, 0.5), 0)
-    measured, theory = simulate(tasks, Vanilla(), 1000, steps=100), predict(tasks, Vanilla())
-    corrected = predict(tasks, Vanilla(), finite_size=True)
+    measured = simulate(tasks, Vanilla(), 1000, steps=100).retention
+    limit, corrected = (predict(tasks, Vanilla(), finite).retention for finite in (False, True))
     return Evidence(
-        scores_match(measured, theory, 0.0),
+        {"Retention": matches(measured, limit, rival=corrected)},
         "With the corrections of first order in Ns/Nx, about 0.01, which ten runs rarely reveal.",
-        scores_match(measured, corrected, 3 * (tasks.n_s / tasks.n_x) ** 2),
+        {"Retention": matches(measured, corrected, 3 * (tasks.n_s / tasks.n_x) ** 2, rival=limit)},
     )
 
 
@@ -121,10 +122,14 @@ def retention_dip() -> Evidence:
 @claim(
     "Appendix B.1",
     "Averaged over uniform similarities, vanilla transfer is 1/6 and retention is 43/60.",
-    f"Exact quadrature over the similarities; {IN_THE_LIMIT}.",
+    f"Exact quadrature over the similarities; {IN_THE_LIMIT}. The rivals are the scores at the "
+    "average similarities, 1/4 and 13/16.",
 )
 def vanilla_prior() -> Evidence:
     mean = prior.average(simulate(prior.tasks(**WIDE), Vanilla(), N_SEEDS))
     return Evidence(
-        {"Transfer": matches(mean.transfer, 1 / 6), "Retention": matches(mean.retention, 43 / 60)}
+        {
+            "Transfer": matches(mean.transfer, 1 / 6, rival=1 / 4),
+            "Retention": matches(mean.retention, 43 / 60, rival=13 / 16),
+        }
     )

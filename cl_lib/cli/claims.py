@@ -12,9 +12,9 @@ import click
 def check(names: tuple[str, ...], list_only: bool, as_json: bool) -> None:
     """Test the two papers' claims, and give each a verdict.
 
-    A verdict is "holds", "holds under a condition", "is not settled" or "does not hold".
-    All are results, so the exit status is 0. NAMES picks out some of the claims. Those about
-    MNIST are tested on the stored sweeps.
+    A verdict is "holds", "holds under a condition", "is not settled", "is not reproduced at
+    reduced size", "does not hold" or, for an erratum, "is a slip". The exit status is 0 for all
+    of them. NAMES picks out some of the claims. Those about MNIST are tested on stored sweeps.
 
     \b
     Examples:

@@ -140,6 +140,9 @@ def plan(profile_name: str) -> dict[str, Sweep]:
             to_the_end(runs(8)),
             seed=1,
         ),
+        "permuted_corners": Sweep(
+            PermutedMNIST((0, 1), (0, 1)), vanilla, to_the_end(runs(8)), seed=1
+        ),
         # The same runs as latent_tradeoff.
         "owm_tradeoff": Sweep(latent(PENALTY_PAIRS), {"owm": OWM(KAPPAS)}, runs(5)),
         "owm_plane": Sweep(LatentMNIST(FOUR_POINTS, FOUR_POINTS), untuned, runs(5)),

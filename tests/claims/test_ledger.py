@@ -4,8 +4,9 @@ import pytest
 
 from cl_lib import claims
 from cl_lib.checks import Check
-from cl_lib.claims.claim import Claim, Evidence
-from cl_lib.claims.ledger import Outcome
+from cl_lib.claims import runs
+from cl_lib.claims.claim import ERRATUM, OURS, Claim, Evidence
+from cl_lib.claims.ledger import CLAIMS, Ledger, Outcome
 from cl_lib.theory import wide_limit
 
 PASS, FAIL, NOISY = Check(True, "yes"), Check(False, "no"), Check(False, "maybe", undecided=True)
@@ -21,10 +22,46 @@ PASS, FAIL, NOISY = Check(True, "yes"), Check(False, "no"), Check(False, "maybe"
         (Evidence({"a": FAIL, "b": NOISY}), "does not hold"),
         (Evidence({"a": FAIL}, "if", {"c": PASS}), "holds under a condition"),
         (Evidence({"a": FAIL}, "if", {"c": PASS, "d": FAIL}), "does not hold"),
+        (Evidence({"a": NOISY}, "if", {"c": PASS}), "is not settled"),
+        (Evidence({"a": FAIL}, "if", {"c": NOISY}), "is not settled"),
     ],
 )
 def test_the_verdict_follows_from_the_checks(evidence, verdict):
     assert evidence.verdict == verdict
+
+
+def outcome(evidence, **settings):
+    return Outcome(Claim("name", "§1", "statement", "test", None, **settings), evidence)
+
+
+def test_a_smaller_test_refutes_nothing():
+    verdicts = [outcome(Evidence({"a": c}), reduced=True).verdict for c in (PASS, NOISY, FAIL)]
+    assert verdicts == ["holds", "is not settled", "is not reproduced at reduced size"]
+
+
+def test_every_claim_on_a_laptop_network_or_a_stand_in_is_marked_as_reduced():
+    words = ("laptop profile", "quick profile", "stand-in")
+    smaller = [claim for claim in CLAIMS.values() if any(word in claim.test for word in words)]
+    assert len(smaller) > 15
+    assert [claim.name for claim in smaller if not claim.reduced] == []
+
+
+def test_errata_and_our_own_statements_are_counted_apart():
+    mended = Evidence({"a": FAIL}, "if", {"c": PASS})
+    ledger = Ledger(
+        [outcome(mended), outcome(mended, kind=ERRATUM), outcome(Evidence({"a": FAIL}), kind=OURS)]
+    )
+    assert ledger.summary().splitlines() == [
+        "The sources' results. Holds under a condition: 1.",
+        "Errata. Is a slip: 1.",
+        "Our own statements. Does not hold: 1.",
+    ]
+    assert [entry.to_dict()["kind"] for entry in ledger] == ["result", "erratum", "ours"]
+
+
+def test_too_few_runs_leave_a_true_formula_unsettled(monkeypatch):
+    monkeypatch.setattr(runs, "N_SEEDS", 2)
+    assert claims.check(["couplings-agree"])[0].verdict == "is not settled"
 
 
 @pytest.mark.parametrize("arguments", [({},), ({"a": FAIL}, "an untested condition")])
@@ -40,8 +77,8 @@ def test_a_wrong_formula_changes_the_verdict(monkeypatch):
 
 
 def test_text_stays_text_on_the_page():
-    outcome = Outcome(Claim("name", "§1", "a <b> c", "x < y", None), Evidence({"<i>": PASS}))
-    assert "a &lt;b&gt; c" in outcome._repr_html_()
-    assert "<i>" not in outcome._repr_html_()
-    assert r"a \<b\> c" in outcome._repr_markdown_()
-    assert r"- *\<i\>.*" in outcome._repr_markdown_()
+    entry = Outcome(Claim("name", "§1", "a <b> c", "x < y", None), Evidence({"<i>": PASS}))
+    assert "a &lt;b&gt; c" in entry._repr_html_()
+    assert "<i>" not in entry._repr_html_()
+    assert r"a \<b\> c" in entry._repr_markdown_()
+    assert r"- *\<i\>.*" in entry._repr_markdown_()
