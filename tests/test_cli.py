@@ -1,3 +1,5 @@
+import errno
+import itertools
 import json
 import re
 import shlex
@@ -5,12 +7,16 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import cl_lib as cl
 from cl_lib import figures
 from cl_lib.cli import command, main
+from cl_lib.figures import catalog
 from cl_lib.networks import profiles
+from cl_lib.sweeps import runner
 from tests.networks.tiny import TINY
 
 
@@ -113,6 +119,70 @@ def test_figure_writes_an_image_and_its_numbers(run, tmp_path):
     assert (tmp_path / paths["csv"]).read_text().startswith("panel,")
 
 
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Spare the drawing, and the simulations of the linear model."""
+    monkeypatch.setattr(catalog, "draw", lambda *_: Figure((1, 1)))
+    for number in (2, 4):
+        monkeypatch.setattr(catalog._module(number), "compute", lambda _: pd.DataFrame({"a": [1]}))
+
+
+@pytest.mark.usefixtures("blank_figures")
+@pytest.mark.parametrize(
+    ("line", "unused"),
+    [
+        ("2", []),
+        ("2 --data .", ["--data"]),
+        ("2 --profile quick --device cpu --jobs 2", ["--profile", "--device", "--jobs"]),
+        ("2 --work w --minutes 3 --recompute", ["--work", "--minutes", "--recompute"]),
+        ("4 --recompute", []),
+        ("4 --recompute --slurm", ["--slurm"]),
+        ("1 --profile quick", []),
+        ("1 --device cpu", ["--device"]),
+        ("11 --profile laptop", []),
+        ("11 --data . --work w --jobs 2", ["--work", "--data", "--jobs"]),
+    ],
+)
+def test_figure_names_each_option_that_has_no_effect(line, unused, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["figure", *line.split()]) == 0
+    cautions = capsys.readouterr().err.splitlines()
+    assert all(re.match("cl-lib: caution: .* no effect, because ", line) for line in cautions)
+    assert re.findall(r"--\w+", " ".join(cautions)) == unused
+
+
+def test_the_quick_profile_says_that_it_reads_no_folder_of_digits(run, monkeypatch):
+    monkeypatch.setattr(runner, "_now", itertools.count(step=60).__next__)
+    said = run("figure 11 --profile quick --data . --jobs 1 --minutes 0.5", status=2)
+    assert said.startswith("cl-lib: caution: --data has no effect, because this profile")
+
+
+@pytest.mark.usefixtures("blank_figures")
+@pytest.mark.parametrize(
+    ("owner", "method", "name"), [(Figure, "savefig", "png"), (pd.DataFrame, "to_csv", "csv")]
+)
+def test_a_failed_write_is_named_and_leaves_the_old_figure(
+    run, tmp_path, monkeypatch, owner, method, name
+):
+    def fill_the_disk(_, stream, **__):
+        stream.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    old = {tmp_path / f"figure_2.{suffix}": b"old" for suffix in ("png", "csv")}
+    for path, content in old.items():
+        path.write_bytes(content)
+    monkeypatch.setattr(owner, method, fill_the_disk)
+    said = run("figure 2 --out .", status=2)
+    assert said == f"cl-lib: error: could not write figure_2.{name}: No space left on device\n"
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == old
+
+
+def test_a_figure_that_cannot_be_written_is_not_computed(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(catalog, "compute", None)
+    (tmp_path / "figure_2.csv").mkdir()
+    assert "could not write figure_2.csv" in run("figure 2 --out .", status=2)
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -131,12 +201,12 @@ def test_figure_writes_an_image_and_its_numbers(run, tmp_path):
         ("figure 99", "no figure 99"),
         ("figure", "NUMBER"),
         ("figure 2 --dry-run", "trains no network"),
-        ("figure 7 --profile paper", "--recompute"),
         ("figure 7 --recompute", "cl-lib data"),
         ("figure 7 --jobs 0", "jobs"),
         ("figure 7 --slurm", "needs --recompute"),
         ("figure 7 --sbatch time=5", "needs --slurm"),
         ("figure 7 --recompute --slurm --sbatch fast", "NAME=VALUE"),
+        ("figure 7 --recompute --slurm --sbatch partition=", "NAME=VALUE"),
         ("train --method euclidean", "needs --strength"),
         ("train --method owm", "needs --kappa"),
         ("train --method euclidean --strength -1", "strength must be"),

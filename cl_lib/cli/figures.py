@@ -1,22 +1,30 @@
 """The command that writes the paper's figures."""
 
 import json
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cl_lib.cli import options
+from cl_lib.cli import options, report
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-def _parse_setting(text: str) -> tuple[str, str | int]:
-    name, _, value = text.partition("=")
+def _parse_setting(text: str) -> tuple[str, str | int | None]:
+    from cl_lib.sweeps import slurm
+
+    name, equals, value = text.partition("=")
+    name = name.replace("-", "_")
+    if equals and not value and name in slurm.DEFAULTS | slurm.GPU_DEFAULTS:
+        return name, None
     if not (name and value):
         raise ValueError(f"{text!r} is not NAME=VALUE, as in partition=short")
-    return name.replace("-", "_"), int(value) if value.isdecimal() else value
+    return name, int(value) if value.isdecimal() else value
 
 
 sweep_options = options.Together(
@@ -38,7 +46,8 @@ sweep_options = options.Together(
         type=_parse_setting,
         multiple=True,
         metavar="NAME=VALUE",
-        help="An option for Slurm, such as partition=short or time=60. May be repeated.",
+        help="An option for Slurm, such as partition=short or time=60; mem= removes that default. "
+        "May be repeated.",
     ),
 )
 
@@ -103,21 +112,46 @@ def figure(
         raise click.UsageError("--sbatch needs --slurm")
     if given["slurm"] and not (recompute or dry_run or profile == "quick"):
         raise click.UsageError("--slurm needs --recompute, or there is nothing to submit")
-    given |= {
-        "folder": given["folder"] or out / "runs",
-        "slurm": sbatch if given["slurm"] else None,
-    }
-    runner = Runner(progress=True, **given)
-    if dry_run:
-        estimate = catalog.estimate(number, profile, runner)
-        click.echo(json.dumps(estimate) if as_json else _in_words(estimate))
-        return
-    image, table = catalog.save(
-        number, out, profile=profile, recompute=recompute, runner=runner, image_format=image_format
-    )
+    with _cautions(has_work=given["folder"] is not None):
+        given |= {
+            "folder": given["folder"] or out / "runs",
+            "slurm": sbatch if given["slurm"] else None,
+        }
+        runner = Runner(progress=True, **given)
+        if dry_run:
+            estimate = catalog.estimate(number, profile, runner)
+            click.echo(json.dumps(estimate) if as_json else _in_words(estimate))
+            return
+        image, table = catalog.save(
+            number,
+            out,
+            profile=profile,
+            recompute=recompute,
+            runner=runner,
+            image_format=image_format,
+        )
     click.echo(
         json.dumps({"image": str(image), "csv": str(table)}) if as_json else f"{image}\n{table}"
     )
+
+
+@contextmanager
+def _cautions(has_work: bool) -> Iterator[None]:
+    """Print each warning as one line when it comes, with options spelled as they are typed."""
+    from cl_lib.sweeps.unused import UnusedWarning
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if isinstance(message, UnusedWarning):
+            names = [name for name in message.names if name != "folder" or has_work]
+            if not names:
+                return
+            flags = ["--work" if name == "folder" else f"--{name}" for name in names]
+            message = UnusedWarning(flags, message.reason)
+        report.caution(message)
+
+    with warnings.catch_warnings(action="always", category=UnusedWarning):
+        warnings.showwarning = show
+        yield
 
 
 def _in_words(estimate: dict[str, Any]) -> str:

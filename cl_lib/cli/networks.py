@@ -121,6 +121,8 @@ def data(folder: Path | None, mirrors: tuple[str, ...], offline: bool, as_json: 
     folder = mnist.data_folder(folder)
     if not offline:
         download_mnist(folder, mirrors=mirrors or None, progress=True)
+    elif mirrors:
+        report.caution("--mirror has no effect, because --offline downloads nothing")
     digits = load_mnist(folder)
     n_train, n_test = len(digits.train_labels), len(digits.test_labels)
     if as_json:

@@ -18,6 +18,11 @@ def require_json_for_curves(curves: bool, as_json: bool) -> None:
         raise click.UsageError("--curves needs --json, because the table has no room for them")
 
 
+def caution(message: object) -> None:
+    """Print one line on stderr about something that does not stop the command."""
+    click.echo(f"cl-lib: caution: {message}", err=True)
+
+
 def runs(result: xr.Dataset) -> str:
     """Say how many runs a result has, and from which seed."""
     count = result.sizes["seed"]

@@ -11,8 +11,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cl_lib.figures.request import Request
-from cl_lib.model import validation
-from cl_lib.sweeps import Runner, store
+from cl_lib.model import validation, writing
+from cl_lib.sweeps import Runner, store, unused
+from cl_lib.sweeps.runner import chosen
 
 # Imported on demand, so that a figure of the linear model does not wait for torch.
 _MODULES = {
@@ -30,6 +31,8 @@ _MODULES = {
     12: "permuted_mnist",
 }
 NUMBERS = tuple(_MODULES)
+# It shows digits of the profile's data set, and trains nothing.
+_OF_DIGITS = 1
 FORMATS = ("png", "pdf", "svg")
 
 
@@ -45,21 +48,29 @@ def compute(
 
     Slow panels come from stored results, unless `recompute` is set. `profile` and `runner`
     are as for `cl_lib.sweeps.load`, and `data` names the folder of the full MNIST set. The
-    linear model always runs at the paper's sizes.
+    linear model always runs at the paper's sizes. An option that the figure has no use for gets
+    a warning.
 
     >>> table = compute(2).query("panel == 'B' and source == 'simulation'")
     >>> len(table), int(table.n_seeds.max())
     (30, 10)
     """
-    table: pd.DataFrame = _module(number).compute(_request(profile, data, recompute, runner))
+    request = _request(profile, data, recompute, runner)
+    _warn_of_unused(number, request)
+    table: pd.DataFrame = _module(number).compute(request)
     return table
+
+
+def sweeps_of(number: int) -> tuple[str, ...]:
+    """Return the names of the MNIST sweeps that a figure shows."""
+    return getattr(_module(number), "SWEEPS", ())
 
 
 def estimate(number: int, profile: str | None, runner: Runner) -> dict[str, Any]:
     """Return the work that is left in a figure's MNIST sweeps, and how long it would take."""
     from cl_lib.sweeps import estimates
 
-    if not (names := getattr(_module(number), "SWEEPS", ())):
+    if not (names := sweeps_of(number)):
         raise ValueError(f"figure {number} trains no network, so there is no time to estimate")
     return estimates.estimate(store.planned(names, profile), runner)
 
@@ -86,6 +97,8 @@ def save(
 ) -> tuple[Path, Path]:
     """Write figure_N.png (or .pdf, .svg) and figure_N.csv into a folder; return both paths.
 
+    If either cannot be written, the files that were there stay as they were.
+
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     [path.name for path in save(2, folder)]
@@ -94,11 +107,17 @@ def save(
     _module(number)
     validation.one_of("image_format", image_format, FORMATS)
     folder = Path(folder).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
-    table = compute(number, profile=profile, data=data, recompute=recompute, runner=runner)
     image, numbers = (folder / f"figure_{number}.{suffix}" for suffix in (image_format, "csv"))
-    draw(number, table).savefig(image)
-    table.to_csv(numbers, index=False, float_format="%.10g")
+    writing.require_folder(folder)
+    for path in (image, numbers):
+        writing.require_writable(path)
+    table = compute(number, profile=profile, data=data, recompute=recompute, runner=runner)
+    figure = draw(number, table)
+    with writing.whole(image) as picture:
+        figure.savefig(picture, format=image_format)
+        picture.flush()
+        with writing.whole(numbers) as text:
+            table.to_csv(text, index=False, float_format="%.10g")
     return image, numbers
 
 
@@ -108,6 +127,18 @@ def _request(
     runner = Runner() if runner is None else runner
     validation.instance("runner", runner, Runner, "a cl_lib.sweeps.Runner")
     return Request(profile, recompute, runner if data is None else replace(runner, data=data))
+
+
+def _warn_of_unused(number: int, request: Request) -> None:
+    """Warn for a figure without sweeps. The store does so for the others."""
+    if sweeps_of(number):
+        return
+    given = {"profile": request.profile, **chosen(request.runner)}
+    if number == _OF_DIGITS:
+        given |= {"profile": None, "data": None}
+    unused.warn(f"figure {number} trains no network", **given)
+    if not hasattr(_module(number), "STORED"):
+        unused.warn(f"figure {number} has no stored panel", recompute=request.recompute)
 
 
 def _module(number: int) -> ModuleType:

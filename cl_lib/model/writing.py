@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 _OWN_STREAMS = {Path("/dev/stdout"): 1, Path("/dev/stderr"): 2}
+_FAILED = "could not write"
 
 
 @contextmanager
@@ -93,6 +94,8 @@ def _blaming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        named = type(error)(f"could not write {path}: {error.strerror or error}")
+        if str(error).startswith(_FAILED):
+            raise  # It comes from another file, written within this one's block.
+        named = type(error)(f"{_FAILED} {path}: {error.strerror or error}")
         named.errno = error.errno
         raise named from error

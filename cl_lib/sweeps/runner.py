@@ -2,8 +2,9 @@
 
 import functools
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from time import time as _now
 from typing import TYPE_CHECKING, Any
@@ -11,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 from tqdm import tqdm
 
-from cl_lib.model import validation
-from cl_lib.sweeps import files
+from cl_lib.model import validation, writing
+from cl_lib.sweeps import files, slurm, unused, workers
 
 # torch is imported late throughout, so that the linear model's figures do not wait for it.
 if TYPE_CHECKING:
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 
 # A worker holds torch and all of MNIST, and four of them fit in 4 GB.
 DEFAULT_WORKERS = 4
-SLURM_DEFAULTS = {"time": 240, "mem": "4G", "cpus_per_task": 1}
-_SLURM_POLL_SECONDS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +35,8 @@ class Runner:
         jobs: How many pieces run at once. The default is one for each core, up to four, on a
             CPU; one on a GPU; and as many as Slurm allows.
         slurm: None runs here. A dict submits to Slurm, with these options of sbatch in
-            submitit's spelling, such as ``{"partition": "gpu", "time": 60}``.
+            submitit's spelling, such as ``{"partition": "gpu", "time": 60}``. An option that is
+            None is not sent, which removes a default.
         minutes: On this machine, start no piece after so long, and raise `TimeoutError`.
         progress: Whether to show a progress bar on stderr.
 
@@ -64,8 +64,16 @@ class Runner:
                 raise ValueError("minutes limits only local work; on Slurm, set the option time")
 
 
+def chosen(runner: Runner) -> dict[str, Any]:
+    """Return the options that differ from their defaults, and that matter only to a sweep."""
+    values = {field: getattr(runner, field.name) for field in fields(runner)}
+    return {f.name: v for f, v in values.items() if v != f.default and f.name != "progress"}
+
+
 def run(sweeps: Sequence["Sweep"], runner: Runner) -> list[xr.Dataset]:
     """Finish the sweeps, and return their results."""
+    if not any(sweep.profile.full_data for sweep in sweeps):
+        unused.warn("this profile trains on the sample inside the package", data=runner.data)
     if pending := unfinished(sweeps, runner):
         _finish(pending, runner)
     device = device_of(runner)
@@ -81,10 +89,21 @@ def run(sweeps: Sequence["Sweep"], runner: Runner) -> list[xr.Dataset]:
 
 
 def unfinished(sweeps: Sequence["Sweep"], runner: Runner) -> list["Piece"]:
-    """Return the pieces that are not saved yet."""
+    """Return the pieces that are not saved yet, or are damaged."""
     device = device_of(runner)
     pieces = (piece for s in sweeps for group in s.pieces(device).values() for piece in group)
-    return [piece for piece in dict.fromkeys(pieces) if not _path(piece, runner).exists()]
+    return [piece for piece in dict.fromkeys(pieces) if not _is_saved(_path(piece, runner))]
+
+
+def _is_saved(path: Path) -> bool:
+    if not path.exists():
+        return False
+    try:
+        files.read(path)
+    except ValueError:
+        warnings.warn(f"{path} is damaged, so that piece must be trained again", stacklevel=2)
+        return False
+    return True
 
 
 def device_of(runner: Runner) -> str:
@@ -112,13 +131,17 @@ def _finish(pending: list["Piece"], runner: Runner) -> None:
         # Missing digits are reported here, and not by every worker.
         data = mnist.data_folder(runner.data).resolve()
         mnist.load_mnist(data)
-    _folder(runner).mkdir(parents=True, exist_ok=True)
+    writing.require_folder(_folder(runner))
     tasks = [(piece, _path(piece, runner), data) for piece in pending]
-    total = sum(piece.epochs for piece in pending)
+    for _, path, _ in tasks:
+        if path.exists():
+            writing.require_writable(path)
+    total, left = sum(piece.epochs for piece in pending), len(tasks)
     with tqdm(total=total, unit="epoch", smoothing=0, disable=not runner.progress) as bar:
         for epochs in (_here if runner.slurm is None else _on_slurm)(tasks, runner):
             bar.update(epochs)
-    if left := sum(not path.exists() for _, path, _ in tasks):
+            left -= epochs > 0
+    if left:
         raise TimeoutError(
             f"stopped after {runner.minutes:g} minutes with {left} of {len(tasks)} pieces left; "
             "the same command goes on from here"
@@ -132,37 +155,17 @@ def _here(tasks: list[_Task], runner: Runner) -> Iterator[int]:
     import joblib
 
     deadline = _now() + 60 * (runner.minutes or float("inf"))
-    # Fresh processes, never forked ones, which torch's threads and CUDA do not survive.
-    parallel = joblib.Parallel(workers_of(runner), "loky", return_as="generator_unordered")
+    parallel = workers.parallel(workers_of(runner), return_as="generator_unordered")
     yield from parallel(joblib.delayed(_work)(*task, deadline) for task in tasks)
 
 
 def _on_slurm(tasks: list[_Task], runner: Runner) -> Iterator[int]:
-    import submitit
-
-    logs = _folder(runner) / "slurm"
-    options: dict[str, Any] = {"job_name": "cl-lib", **SLURM_DEFAULTS}
-    options |= {"gpus_per_node": 1} if runner.device == "cuda" else {}
-    options |= {"array_parallelism": runner.jobs} if runner.jobs else {}
-    try:
-        executor = submitit.SlurmExecutor(logs)
-        executor.update_parameters(**options | dict(runner.slurm or {}))
-        jobs = executor.map_array(_work, *zip(*tasks, strict=True))
-    except RuntimeError as error:
-        raise OSError(f"could not submit to Slurm: {error}") from error
-    try:
-        for job in submitit.helpers.as_completed(jobs, poll_frequency=_SLURM_POLL_SECONDS):
-            if job.exception() is None:
-                yield job.result()
-    except KeyboardInterrupt:
-        for job in jobs:
-            job.cancel(check=False)
-        raise
-    if failed := [job for job in jobs if job.exception() is not None]:
-        raise OSError(
-            f"{len(failed)} of {len(jobs)} Slurm jobs failed, first {failed[0].job_id}, whose log "
-            f"is in {logs}; the others are saved, and the same command submits what is left"
-        )
+    options = slurm.with_defaults(runner.slurm or {}, gpu=runner.device == "cuda")
+    if "array_parallelism" in options:
+        unused.warn("Slurm's option array_parallelism takes its place", jobs=runner.jobs)
+    elif runner.jobs:
+        options["array_parallelism"] = runner.jobs
+    return slurm.as_completed(_work, tasks, _folder(runner) / "slurm", options)
 
 
 def _work(piece: "Piece", path: Path, data: Path | None, deadline: float = float("inf")) -> int:

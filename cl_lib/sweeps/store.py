@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import xarray as xr
 
 from cl_lib.model import validation
-from cl_lib.sweeps import files, linear
-from cl_lib.sweeps.runner import Runner, run
+from cl_lib.sweeps import files, linear, unused
+from cl_lib.sweeps.runner import Runner, chosen, run
 
 if TYPE_CHECKING:
     from cl_lib.sweeps.sweep import Sweep
@@ -31,14 +31,16 @@ ONE_SIZE = {
 }
 
 
-def _import_and_run(module: str, name: str) -> xr.Dataset:
+def _import_and_run(function: str) -> xr.Dataset:
     """Run an experiment that needs torch, which reading its result does not."""
-    result: xr.Dataset = resolve_name(f"cl_lib.sweeps.{module}:{name}")()
+    result: xr.Dataset = resolve_name(function)()
     return result
 
 
-EXPERIMENTS: dict[str, Callable[[], xr.Dataset]] = linear.EXPERIMENTS | {
-    name: partial(_import_and_run, module, name) for name, module in ONE_SIZE.items()
+EXPERIMENTS: dict[str, Callable[[], xr.Dataset]] = {
+    **linear.EXPERIMENTS,
+    **{n: partial(_import_and_run, f"cl_lib.sweeps.{m}:{n}") for n, m in ONE_SIZE.items()},
+    "altered_forecasts": partial(_import_and_run, "cl_lib.forecasting.trial:forecasts"),
 }
 
 
@@ -60,6 +62,9 @@ def load(
         recompute: Whether to run the experiment in place of reading it.
         runner: Where and how an MNIST sweep runs.
 
+    Warns:
+        UserWarning: If `profile` or `runner` is given where it has no effect.
+
     Returns:
         What `simulate` or `networks.train` returns, with a dim for whatever else varies.
         `attrs["call"]` says what made it.
@@ -69,10 +74,13 @@ def load(
     >>> load("latent_gating", profile="laptop").retention.dims
     ('variant', 'pair', 'alpha', 'seed')
     """
+    runner = Runner() if runner is None else runner
+    validation.instance("runner", runner, Runner, "a cl_lib.sweeps.Runner")
     if isinstance(name, str) and name in EXPERIMENTS:
         fresh = validation.flag("recompute", recompute)
+        unused.warn(f"{name} has one size and is no sweep", profile=profile, **chosen(runner))
         return EXPERIMENTS[name]() if fresh else files.read(path_of(name))
-    return load_sweeps([name], profile, recompute, runner or Runner())[name]
+    return load_sweeps([name], profile, recompute, runner)[name]
 
 
 def load_sweeps(
@@ -82,7 +90,9 @@ def load_sweeps(
     sweeps = planned(names, profile)
     if must_run(profile, recompute):
         return dict(zip(names, run(sweeps, runner), strict=True))
-    return {name: files.read(_stored(name, profile)) for name in names}
+    results = {name: files.read(_stored(name, profile)) for name in names}
+    unused.warn("stored results are read unless they are recomputed", **chosen(runner))
+    return results
 
 
 def must_run(profile: str | None, recompute: bool) -> bool:
@@ -96,7 +106,18 @@ def planned(names: Sequence[str], profile: str | None) -> list["Sweep"]:
 
     profile = STORED_PROFILE if profile is None else profile
     plan = mnist.plan(validation.one_of("profile", profile, PROFILE_NAMES))
+    for name in names:
+        if isinstance(name, str) and name in EXPERIMENTS:
+            raise ValueError(f"{name} has one size, and takes no profile")
     return [plan[validation.one_of("name", name, [*EXPERIMENTS, *plan])] for name in names]
+
+
+def is_stored(name: str, sweep: "Sweep") -> bool:
+    """Say whether the package holds a sound result of exactly this sweep."""
+    try:
+        return files.read(path_of(name, sweep.profile.name)).attrs.get("call") == repr(sweep)
+    except (FileNotFoundError, ValueError):
+        return False
 
 
 def path_of(name: str, profile: str | None = None) -> Path:

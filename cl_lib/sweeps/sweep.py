@@ -38,8 +38,12 @@ class Piece:
 
     @property
     def key(self) -> str:
-        """A name that changes with any setting, with torch's version and with the source code."""
-        text = f"{self!r} {torch.__version__} {_source_digest()}"
+        """A name that changes with any setting, with torch's version and with the source code.
+
+        The kind of device is a setting, but which card it is and how it was asked for are not.
+        """
+        settings = dataclasses.replace(self, device=self.device.partition(":")[0])
+        text = f"{settings!r} {torch.__version__} {_source_digest()}"
         return hashlib.sha256(text.encode()).hexdigest()[:24]
 
     @property

@@ -3,17 +3,20 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import count
 
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 
 import cl_lib as cl
+from cl_lib.cli import main
 from cl_lib.networks import LatentMNIST, Penalized, train
-from cl_lib.sweeps import Runner, estimates, files, mnist, runner, sweep
+from cl_lib.sweeps import Runner, estimates, mnist, runner, sweep
 from cl_lib.sweeps.sweep import Piece, Sweep
 from tests.networks.tiny import TINY
 
@@ -70,6 +73,61 @@ def test_a_killed_sweep_loses_nothing_and_resumes_to_the_same_result(uninterrupt
     assert saved(tmp_path).items() > before.items()
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_workers_end_with_a_killed_parent(tmp_path):
+    """One worker is in the middle of an endless piece, and the other never gets any."""
+    code = f"""
+import pathlib
+from cl_lib.sweeps import Runner, runner
+def endless(_):
+    pathlib.Path({str(tmp_path)!r}, "started").touch()
+    while True:
+        __import__("time").sleep(0.1)
+runner._work = endless
+list(runner._here([()], Runner(device="cpu", jobs=2)))
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as parent:
+        while not (tmp_path / "started").exists() and parent.poll() is None:
+            time.sleep(0.01)
+        children = psutil.Process(parent.pid).children(recursive=True)
+        parent.kill()
+
+    def alive(child):
+        with suppress(psutil.NoSuchProcess):
+            return child.status() != psutil.STATUS_ZOMBIE
+
+    # No measure of speed: left to themselves, they would wait for five minutes or for ever.
+    patience = time.monotonic() + 60
+    while (left := list(filter(alive, children))) and time.monotonic() < patience:
+        time.sleep(0.05)
+    for child in left:
+        child.kill()
+    assert len(children) >= 2
+    assert not left
+
+
+@pytest.mark.parametrize("where", [0, 40, -3], ids=["magic", "header", "values"])
+def test_a_damaged_piece_is_named_and_trained_again(tmp_path, where):
+    small = Sweep(PAIRS[0], {"vanilla": cl.Vanilla()}, replace(TINY, n_seeds=2))
+    sound = finish(tmp_path, small)
+    piece, other = tmp_path.glob("*.nc")
+    before, content = saved(tmp_path), bytearray(piece.read_bytes())
+    content[where] ^= 1
+    piece.write_bytes(content)
+    with pytest.warns(UserWarning, match=f"{piece.name} is damaged"):
+        xr.testing.assert_equal(finish(tmp_path, small), sound)
+    assert saved(tmp_path)[other.name] == before[other.name]
+
+
+@pytest.mark.parametrize("options", [{}, {"slurm": {}}])
+def test_a_folder_that_takes_no_file_is_reported_before_any_training(monkeypatch, options):
+    monkeypatch.setattr(Piece, "compute", None)
+    # It exists, and not even root can write there.
+    folder = "/proc" if sys.platform == "linux" else os.devnull
+    with pytest.raises(OSError, match=f"could not write {folder}: "):
+        finish(folder, **options)
+
+
 def test_a_full_disk_loses_nothing_finished(uninterrupted, tmp_path, monkeypatch):
     calls = count()
 
@@ -77,8 +135,8 @@ def test_a_full_disk_loses_nothing_finished(uninterrupted, tmp_path, monkeypatch
         if next(calls) == 3:
             raise OSError("No space left on device")
 
-    monkeypatch.setattr(files.os, "fsync", fsync)
-    with pytest.raises(OSError, match="No space"):
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match=r"could not write .*\.nc: No space"):
         finish(tmp_path)
     before = saved(tmp_path)
     assert len(before) == len(list(tmp_path.iterdir())) == 3
@@ -152,6 +210,44 @@ def test_slurm_is_reported_missing(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(OSError, match=r"could not submit to Slurm.*srun"):
         finish(tmp_path, slurm={})
+
+
+@pytest.fixture
+def submitted(tmp_path, monkeypatch):
+    """Return what asks for a sweep, from an sbatch that keeps the script and refuses it."""
+    for name in ("sbatch", "srun"):
+        (tmp_path / name).write_text(f'#!/bin/sh\ncp "$1" "{tmp_path}/script"\nexit 1\n')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    def submit(options):
+        line = f"figure 11 --profile quick --slurm --device cuda {options}".split()
+        assert main([*line, "--out", str(tmp_path)]) == 2
+        lines = (tmp_path / "script").read_text().splitlines()
+        return {line.removeprefix("#SBATCH --") for line in lines if line.startswith("#SBATCH")}
+
+    return submit
+
+
+@pytest.mark.parametrize(
+    ("setting", "added", "removed"),
+    [
+        ("mem=8G", "mem=8G", "mem=4G"),
+        ("mem_per_cpu=2G", "mem-per-cpu=2G", "mem=4G"),
+        ("mem-per-gpu=9G", "mem-per-gpu=9G", "mem=4G"),
+        ("gres=gpu:a100:1", "gres=gpu:a100:1", "gpus-per-node=1"),
+        ("gres=scratch:10", "gres=scratch:10", None),
+        ("gpus_per_task=1", "gpus-per-task=1", "gpus-per-node=1"),
+        ("mem=", None, "mem=4G"),
+        ("time=", None, "time=240"),
+    ],
+)
+def test_an_option_of_slurm_replaces_the_default_that_it_clashes_with(
+    submitted, setting, added, removed
+):
+    defaults, changed = submitted(""), submitted(f"--sbatch {setting}")
+    assert changed - defaults == {added} - {None}
+    assert defaults - changed == {removed} - {None}
 
 
 @pytest.mark.parametrize(

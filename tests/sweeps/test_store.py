@@ -4,6 +4,7 @@ import xarray as xr
 
 import cl_lib as cl
 from cl_lib import sweeps
+from cl_lib.forecasting import trial
 from cl_lib.sweeps import files, linear, mnist, store
 
 
@@ -66,6 +67,66 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         files.write(result.assign_attrs(unstorable={}), path)
     xr.testing.assert_equal(files.read(path), result)
     assert list(tmp_path.iterdir()) == [path]
+
+
+def small_result():
+    return xr.Dataset(
+        {"error": (("variant", "seed"), [[0.25, np.nan], [1.0, 2.0]])},
+        {"variant": ["one", "other"], "seed": [0, 1]},
+        {"call": "train()", "seconds": 1.5},
+    )
+
+
+@pytest.mark.parametrize("flip", [0x01, 0x03, 0x20, 0xFF])
+def test_no_byte_can_change_unnoticed(tmp_path, flip):
+    """0x03 turns the format version into 1, which needs no checksum."""
+    files.write(small_result(), path := tmp_path / "result.nc")
+    sound = path.read_bytes()
+    for where, byte in enumerate(sound):
+        path.write_bytes(sound[:where] + bytes([byte ^ flip]) + sound[where + 1 :])
+        with pytest.raises(ValueError, match=r"result\.nc is damaged"):
+            files.read(path)
+
+
+def test_a_file_is_plain_netcdf_and_can_be_stored_again(tmp_path):
+    files.write(small_result(), first := tmp_path / "first.nc")
+    plain = xr.load_dataset(first)
+    xr.testing.assert_equal(plain, small_result())
+    files.write(plain * 2, second := tmp_path / "second.nc")
+    xr.testing.assert_equal(files.read(second), small_result() * 2)
+    xr.testing.assert_identical(files.read(first), small_result().assign_attrs(format_version=2))
+
+
+def test_a_file_of_format_version_1_opens_whole(tmp_path):
+    old = small_result().assign_attrs(format_version=1)
+    (tmp_path / "old.nc").write_bytes(old.to_netcdf(engine="scipy"))
+    xr.testing.assert_identical(files.read(tmp_path / "old.nc"), old)
+
+
+@pytest.mark.parametrize("path", sorted(store.FOLDER.glob("*.nc")), ids=lambda path: path.stem)
+def test_every_stored_file_loads_whole_by_its_name(path):
+    name, _, profile = path.stem.partition(".")
+    plain = xr.load_dataset(path)
+    plain.attrs.pop("file_checksum", None)
+    xr.testing.assert_identical(sweeps.load(name, profile=profile or None), plain)
+
+
+def test_the_forecasts_can_be_made_afresh_like_any_other_result(monkeypatch):
+    monkeypatch.setattr(trial, "forecasts", small_result)
+    xr.testing.assert_identical(sweeps.load(trial.NAME, recompute=True), small_result())
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "warning"),
+    [
+        ("five_orders", {"profile": "paper"}, "^profile has no effect, because five_orders"),
+        ("five_orders", {"runner": sweeps.Runner(data="here")}, "^data has no effect"),
+        ("four_pairs", {"runner": sweeps.Runner(jobs=2, slurm={})}, "^jobs, slurm have no effect"),
+    ],
+)
+def test_an_option_without_effect_gets_a_warning(name, options, warning):
+    with pytest.warns(UserWarning, match=warning):
+        xr.testing.assert_identical(sweeps.load(name, **options), sweeps.load(name))
 
 
 def test_an_unknown_format_is_refused(tmp_path):
