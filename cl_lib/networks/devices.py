@@ -17,8 +17,9 @@ _MPS_BYTES = 2**31
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     """Return the device asked for; "auto" is the first of cuda, mps and cpu that is present."""
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present += ["cuda"] if present else []
+    # Cards can be counted and yet be unusable, as under a driver that is too old.
+    n_cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    present = ["cuda", *(f"cuda:{index}" for index in range(n_cards))] if n_cards else []
     present += ["mps"] if torch.backends.mps.is_available() else []
     present += ["cpu"]
     wanted = present[0] if name == "auto" else str(name)
@@ -32,6 +33,14 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
 def device_name(device: torch.device) -> str:
     """Return what a result says that it ran on: "cpu", "mps", or the model of a CUDA card."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+def wait_for(device: torch.device) -> None:
+    """Return once this device, which need not be the current one, has done all its work."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    elif device.type == "mps":
+        torch.mps.synchronize()
 
 
 @contextmanager

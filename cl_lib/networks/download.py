@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from cl_lib.model import writing
 from cl_lib.networks import mnist
 
 MIRRORS = (
@@ -52,9 +53,8 @@ def download_mnist(
 
 
 def _fetch(file: mnist.IdxFile, path: Path, mirrors: Sequence[str], progress: bool) -> None:
-    import pooch  # Late, because in a notebook importing it prints a warning about widgets.
-
-    path.parent.mkdir(parents=True, exist_ok=True)
+    pooch = mnist.import_pooch()
+    writing.require_folder(path.parent)
     failures = []
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         partial = Path(scratch) / path.name

@@ -7,6 +7,7 @@ import os
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,11 +103,22 @@ def load_mnist(folder: Folder | None = None, *, full: bool = True) -> Digits:
     )
 
 
+def import_pooch() -> ModuleType:
+    """Import pooch late, because in a notebook importing it prints a warning about widgets."""
+    try:
+        import pooch
+    except ImportError as error:
+        raise OSError(
+            "pooch is not installed, so MNIST can be neither downloaded nor found in the cache; "
+            f"put {', '.join(file.name for file in FULL)} (plain or .gz) in a folder, and set "
+            f"{DATA_VARIABLE} to that folder"
+        ) from error
+    return pooch
+
+
 def cache_folder() -> Path:
     """Return the folder that `cl-lib data` fills."""
-    import pooch  # Late, because in a notebook importing it prints a warning about widgets.
-
-    return Path(pooch.os_cache("cl_lib")) / "mnist"
+    return Path(import_pooch().os_cache("cl_lib")) / "mnist"
 
 
 def data_folder(folder: Folder | None) -> Path:

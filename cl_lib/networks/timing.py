@@ -10,6 +10,7 @@ import torch
 from cl_lib.model.methods import ActivityGating
 from cl_lib.networks import gates
 from cl_lib.networks.branches import Trunk
+from cl_lib.networks.devices import wait_for
 from cl_lib.networks.methods import NetworkMethod
 from cl_lib.networks.mnist import N_PIXELS
 from cl_lib.networks.profiles import Profile
@@ -38,7 +39,7 @@ def stand_in_epoch(
 
     def epoch() -> None:
         trainer.epoch(order)
-        getattr(torch, device.type).synchronize()
+        wait_for(device)
 
     return epoch
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -78,5 +79,15 @@ def test_a_users_own_file_is_never_overwritten(server, tmp_path):
 def test_offline_only_verifies(server, full_set, capsys):
     assert main(["data", "--offline", "--data", str(full_set)]) == 0
     assert main(["data", "--offline", "--mirror", server.good]) == 2
-    assert "train-images-idx3-ubyte" in capsys.readouterr().err
+    caution, error = capsys.readouterr().err.splitlines()
+    assert "--mirror has no effect" in caution
+    assert "train-images-idx3-ubyte" in error
     assert not server.requests
+
+
+def test_without_pooch_a_download_says_how_to_supply_the_digits(server, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pooch", None)
+    with pytest.raises(OSError, match=r"pooch is not installed.*t10k-labels.*CL_LIB_DATA"):
+        download_mnist(tmp_path / "new", mirrors=[server.good])
+    monkeypatch.setenv("CL_LIB_DATA", str(tmp_path / "digits"))
+    assert len(load_mnist().test_labels) == 2000

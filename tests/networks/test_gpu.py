@@ -1,74 +1,91 @@
-"""What only a GPU can check. `pytest -m gpu` runs these alone."""
+"""The trainers and the sweeps, on pretend GPUs and on any real one (`pytest -m gpu`)."""
 
 from dataclasses import replace
+from functools import cache
 
 import pytest
 import torch
 import xarray as xr
 
-from cl_lib import networks
-from cl_lib.networks import LatentMNIST, PermutedMNIST
+import cl_lib as cl
+from cl_lib.networks import LatentMNIST, Penalized, PermutedMNIST, mnist, training
+from cl_lib.networks.devices import device_name
 from cl_lib.networks.stacked import StackedTrainer
+from cl_lib.sweeps import Runner, estimates, runner
+from cl_lib.sweeps.sweep import Sweep
 from tests.networks.tiny import METHODS, TINY, run
 
-pytestmark = pytest.mark.gpu
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no cuda device")
-needs_mps = pytest.mark.skipif(
-    not torch.backends.mps.is_available(), reason="there is no mps device"
-)
-each_gpu = pytest.mark.parametrize(
-    "device", [pytest.param("cuda", marks=needs_cuda), pytest.param("mps", marks=needs_mps)]
+# On CUDA the first epoch is run, the second captured and the third replayed.
+BRIEF = replace(
+    TINY, lr=0.05, epochs=3, retention_epochs=3, reshuffle=True, batch_size=40, init="lecun"
 )
 
 
-@each_gpu
+@cache
+def few():
+    """Return 70 digits, which make a whole batch and a short one."""
+    digits = mnist.load_mnist(full=False)
+    arrays = {k: v[:70].copy() for k, v in vars(digits).items() if k != "checksum"}
+    return replace(digits, **arrays)
+
+
+@pytest.fixture(autouse=True)
+def few_digits(monkeypatch):
+    monkeypatch.setattr(training, "load_mnist", lambda *_, **__: few())
+    monkeypatch.setattr(runner, "_digits", lambda _: few())
+
+
+on_the_cpu = cache(run)
+
+
+def assert_as_on_the_cpu(device, *arguments, trainer, **options):
+    there = run(*arguments, device=device, trainer=trainer, **options)
+    here = on_the_cpu(*arguments, **options)
+    xr.testing.assert_allclose(there.error, here.error, atol=1e-3)
+    # Otherwise a device that skipped its steps would pass.
+    assert abs(here.error.diff("stage")).max(set(here.error.dims) - {"stage"}).min() > 1e-2
+
+
 @pytest.mark.parametrize("method", METHODS, ids=repr)
-@pytest.mark.parametrize("kind", [LatentMNIST, PermutedMNIST])
-def test_a_gpu_gives_the_cpus_result(kind, method, device):
-    # On CUDA the first epoch is run, the second captured and the third replayed.
-    profile = replace(TINY, lr=0.05, epochs=3, retention_epochs=3, reshuffle=True)
-    there, here = (
-        run(kind([0.3, 1], 0.5), method, profile=profile, device=where).error
-        for where in (device, "cpu")
-    )
-    xr.testing.assert_allclose(there, here, atol=1e-3)
+@pytest.mark.parametrize("trainer", ["stacked", "plain"])
+def test_a_gpu_gives_the_cpus_result(trainer, method, device):
+    assert_as_on_the_cpu(device, LatentMNIST([0.3, 1], 0.5), method, profile=BRIEF, trainer=trainer)
 
 
-@needs_cuda
-def test_later_epochs_are_replayed_from_one_graph(monkeypatch):
+@pytest.mark.parametrize("trainer", ["stacked", "plain"])
+def test_so_does_a_deep_classifier_scored_at_every_epoch(trainer, device):
+    options = {"profile": replace(BRIEF, deeper=[12, 8], lr=0.3), "curves": True}
+    method = Penalized("layerwise", 0.3, output_strength=1)
+    assert_as_on_the_cpu(device, PermutedMNIST(0.5, 0.5), method, trainer=trainer, **options)
+
+
+def test_on_cuda_later_epochs_are_replayed_from_one_graph(monkeypatch, device):
     steps, step = [], StackedTrainer.step
     monkeypatch.setattr(StackedTrainer, "step", lambda *given: steps.append(step(*given)))
-    run(profile=replace(TINY, epochs=5), device="cuda")
-    assert len(steps) == 40 * (2 + 1)
+    run(profile=replace(BRIEF, epochs=5, retention_epochs=1), device=device)
+    assert len(steps) == 2 * ((5 if device == "mps" else 2) + 1)
 
 
-@each_gpu
-@pytest.mark.parametrize("kind", ["Euclidean", "DiagonalFisher", "LayerwiseFisher"])
-def test_a_penalty_follows_its_model_to_a_gpu(kind, device):
-    model = torch.nn.Sequential(torch.nn.Linear(4, 5), torch.nn.ReLU(), torch.nn.Linear(5, 2))
-    penalty = getattr(networks, f"{kind}Penalty")(model)
-    penalty.end_task([torch.randn(20, 4)])
-    with torch.no_grad():
-        model[2].weight += 1
-    on_cpu = penalty().item()
-    model.to(device)
-    assert penalty().item() == pytest.approx(on_cpu, rel=1e-4)
+def test_a_run_that_diverges_is_recorded(device):
+    method = Penalized("euclidean", [0.1, 1e4])
+    result = run(None, method, profile=BRIEF, device=device, on_divergence="record")
+    assert result.diverged.values.ravel().tolist() == [0, 1]
 
 
-@each_gpu
-@pytest.mark.parametrize("rule", ["mean_inputs", "all_inputs", "per_step"])
-def test_owm_goes_on_alike_after_a_move_to_a_gpu(rule, device):
-    x, weights = torch.randn(20, 4), []
-    for where in ("cpu", device):
-        torch.manual_seed(0)
-        model = torch.nn.Linear(4, 30)
-        optimizer = networks.OWMOptimizer(model, torch.optim.SGD(model.parameters(), 1), rule=rule)
-        for place in ("cpu", where):
-            model.to(place)
-            optimizer.load_state_dict(optimizer.state_dict())
-            optimizer.zero_grad()
-            model(x.to(place)).square().mean().backward()
-            optimizer.step()
-            optimizer.end_task([x])
-        weights.append(model.weight.detach().cpu())
-    torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
+def test_a_sweep_gives_the_cpus_result_and_names_the_device(tmp_path, device):
+    pairs = LatentMNIST(1, 0), LatentMNIST(0.5, 0.5)
+    gates = {"random": cl.ActivityGating([0.4, 0.8]), "adaptive": cl.AdaptiveGating([0.4, 0.8])}
+    [there], [here] = (
+        runner.run([Sweep(pairs, gates, BRIEF)], Runner(folder=tmp_path, device=where, jobs=1))
+        for where in (device, "cpu")
+    )
+    xr.testing.assert_allclose(there.error, here.error, atol=1e-3)
+    assert (there.device, here.device) == (device_name(torch.device(device)), "cpu")
+
+
+@pytest.mark.parametrize("method", [cl.AdaptiveGating(0.5), Penalized("diagonal", 1)], ids=repr)
+def test_a_dry_run_times_the_device(tmp_path, monkeypatch, method, device):
+    monkeypatch.setattr(estimates, "_step_seconds", estimates._step_seconds.__wrapped__)
+    sweep = Sweep(LatentMNIST(), {"only": method}, BRIEF)
+    estimate = estimates.estimate([sweep], Runner(folder=tmp_path, device=device))
+    assert (estimate["timed_on"], estimate["workers"]) == (device_name(torch.device(device)), 1)
