@@ -1,38 +1,52 @@
 # `make gpu PYTHON=python3`: everything that needs CUDA, in an environment that already exists.
-# Each step leaves a stamp when it is done, so a stopped run goes on where it was.
+# The most valuable steps come first. It may be killed at any moment, and goes on where it was.
 
-STAMPS := runs/gpu
-ON_GPU := PYTHONPATH=$(CURDIR)$(addprefix :,$(PYTHONPATH)) timeout 530 $(PYTHON)
-SOURCES := $(shell find cl_lib -name '*.py')
-CHAPTERS := $(notdir $(basename $(shell grep -l 'networks\.train' book/*.md)))
-CHAPTER_STAMPS := $(CHAPTERS:%=$(STAMPS)/chapter-%)
+GPU_DEVICE ?= cuda
+ON_GPU := PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)
+GPU_PYTEST := $(ON_GPU) -m pytest -o addopts=--import-mode=importlib -m gpu
+GPU_SWEEPS := $(ON_GPU) scripts/store_results.py --profile paper --device $(GPU_DEVICE) --missing
+GPU_CHAPTERS := $(notdir $(basename $(shell grep -l 'networks\.train' book/*.md)))
+# Named by the code's content, because copying a checkout to another machine changes its dates.
+GPU_DONE := runs/gpu/$(subst :,,$(GPU_DEVICE))-$(firstword $(shell \
+	find cl_lib tests/networks benchmarks -name '*.py' | LC_ALL=C sort | xargs cat | cksum))
+GPU_STEPS := gpu-tests gpu-figure-7 gpu-benchmark gpu-models gpu-sweeps gpu-chapters
 
-.PHONY: gpu gpu-present gpu-tests gpu-benchmark gpu-chapters gpu-sweeps
+# Keeps a step's output, and lets the sweeps after it run even if it fails.
+logged = { $(1) || echo "FAILED: see $@"; } 2>&1 | tee $@.part && mv $@.part $@
+
+.PHONY: gpu gpu-ready $(GPU_STEPS)
 .NOTPARALLEL:
 
-gpu: gpu-tests gpu-chapters gpu-sweeps gpu-benchmark ## With CUDA: tests, chapters, paper sweeps, benchmark
+gpu: $(GPU_STEPS) ## With CUDA: tests, the paper-size sweeps from Fig. 7 on, benchmark, chapters
+	@! grep -h '^FAILED: see' $(GPU_DONE)/*.log
 
-gpu-present:
-	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no CUDA device")'
-	@mkdir -p $(STAMPS)
+gpu-ready:
+	@$(ON_GPU) -m cl_lib data --offline
+	@$(ON_GPU) -c 'import torch; torch.ones(1, device="$(GPU_DEVICE)").item()' || \
+	 { echo "torch cannot use the device $(GPU_DEVICE)" >&2; exit 1; }
+	@mkdir -p $(GPU_DONE)
 
-gpu-tests: $(STAMPS)/tests
-gpu-chapters: $(CHAPTER_STAMPS)
-gpu-benchmark: $(STAMPS)/benchmark
+gpu-tests: $(GPU_DONE)/tests
+gpu-benchmark: $(GPU_DONE)/benchmark.log
+gpu-models: $(GPU_DONE)/models.log
+gpu-chapters: $(GPU_CHAPTERS:%=$(GPU_DONE)/chapter-%.log)
 
-$(STAMPS)/tests: $(SOURCES) tests/networks/test_gpu.py | gpu-present
-	$(ON_GPU) -m pytest -o addopts=--import-mode=importlib tests/networks/test_gpu.py
-	touch $@
+# No result is to be stored from a trainer that disagrees with the CPU's.
+$(GPU_DONE)/tests: | gpu-ready
+	$(GPU_PYTEST) tests/networks/test_gpu.py
+	@touch $@
 
-$(STAMPS)/chapter-%: book/%.md $(SOURCES) | gpu-present
-	$(ON_GPU) scripts/run_chapter.py $<
-	touch $@
+gpu-figure-7: | gpu-ready
+	$(GPU_SWEEPS) --figure 7
 
-$(STAMPS)/benchmark: $(SOURCES) benchmarks/networks.py | gpu-present
-	$(ON_GPU) benchmarks/networks.py cuda
-	touch $@
+gpu-sweeps: | gpu-ready
+	$(GPU_SWEEPS)
 
-# The sweeps save their own pieces. Status 75 says that time ran out with some left.
-gpu-sweeps: | gpu-present
-	until $(ON_GPU) scripts/store_results.py --profile paper --device cuda --minutes 5; \
-		do test $$? = 75 || exit 1; done
+$(GPU_DONE)/benchmark.log: | gpu-ready
+	@$(call logged,$(ON_GPU) benchmarks/networks.py $(GPU_DEVICE))
+
+$(GPU_DONE)/models.log: | gpu-ready
+	@$(call logged,$(GPU_PYTEST) tests/networks/test_gpu_models.py)
+
+$(GPU_DONE)/chapter-%.log: book/%.md | gpu-ready
+	@$(call logged,echo $< && $(ON_GPU) scripts/run_chapter.py $<)
