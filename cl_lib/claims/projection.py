@@ -44,6 +44,7 @@ def owm_is_orthogonal() -> Evidence:
     "Ten runs of the linear model at (0.8, 0.2), with task 1 learned freely: the two final errors, "
     "summed. The diagonal Fisher penalty, which is EWC's, gets the best of nine strengths in each "
     "run. SI and MAS were not run.",
+    reduced=True,
 )
 def penalties_compromise() -> Evidence:
     tasks = TaskPair(0.8, 0.2, n_x=1000, n_s=10)
@@ -62,7 +63,9 @@ def penalties_compromise() -> Evidence:
 @claim(
     "Zeng et al., MNIST",
     "On disjoint and on shuffled MNIST, OWM keeps what plain SGD forgets.",
-    "Stored runs on all of MNIST: the final accuracy, averaged over the tasks.",
+    "Stored runs on all of MNIST: the final accuracy, averaged over the tasks. The shuffles are "
+    "trained for fewer epochs than the authors'.",
+    reduced=True,
 )
 def owm_beats_sgd() -> Evidence:
     return Evidence(
@@ -77,8 +80,9 @@ def owm_beats_sgd() -> Evidence:
     "Zeng et al., MNIST",
     "OWM reaches 96.35% on disjoint digits, 98.36% on three shuffles, and 95.21% on ten shuffles "
     "in the small network.",
-    "Stored runs of the same networks, with our own settings. We ask that each come within half "
-    "a point.",
+    "Stored runs of the same networks, with our own settings, and fewer epochs on the shuffles. "
+    "We ask that none fall more than half a point short.",
+    reduced=True,
 )
 def owm_published_accuracies() -> Evidence:
     return Evidence(
