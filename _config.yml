@@ -6,8 +6,9 @@ only_build_toc_files: true
 exclude_patterns: [".*", _build]
 
 execute:
-  # A cache would let a broken library build green.
-  execute_notebooks: force
+  # By itself this cache would let a broken library build green; publishing.cache prevents that.
+  execute_notebooks: cache
+  run_in_temp: true
   timeout: 600
 
 parse:
@@ -28,6 +29,7 @@ sphinx:
     extensions:
       - jupyter_book
       - myst_nb
+      - publishing.cache
       - publishing.pdf
       - publishing.site
       - sphinx-mathjax-offline

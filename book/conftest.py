@@ -15,7 +15,7 @@ class Chapter(IPyNbFile):
         """Yield the code cells. They store no outputs, so their asserts are the check."""
         self.nb = jupytext.read(self.path)
         cells = [cell for cell in self.nb.cells if cell.cell_type == "code"]
-        for number, cell in enumerate(cells):
+        for number, cell in enumerate(cells, 1):
             options = {"check": False, "skip": False, "check_exception": False}
             yield IPyNbCell.from_parent(
                 self, name=f"Cell {number}", cell_num=number, cell=cell, options=options

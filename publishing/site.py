@@ -9,7 +9,7 @@ import nbformat
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
-from publishing import labels, notebooks
+from publishing import cache, labels, notebooks
 
 BINDER = "https://mybinder.org"
 
@@ -49,7 +49,7 @@ def _write_notebooks(app: Sphinx, error: Exception | None) -> None:
     names = labels.read()
     for name, metadata in app.env.metadata.items():
         if "kernelspec" in metadata:
-            executed = nbformat.read(Path(app.outdir, "../jupyter_execute", f"{name}.ipynb"), 4)
+            executed = cache.executed(app.env, name)
             notebook = notebooks.plain(executed, labels.ROOT / f"{name}.md", names)
             nbformat.write(notebook, Path(app.outdir, "_sources", f"{name}.ipynb"))
 

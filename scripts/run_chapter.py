@@ -20,5 +20,5 @@ def code_cells(page: Path) -> list[str]:
 if __name__ == "__main__":
     mpl.use("agg")
     namespace: dict[str, object] = {}
-    for number, cell in enumerate(code_cells(Path(sys.argv[1]))):
+    for number, cell in enumerate(code_cells(Path(sys.argv[1])), 1):
         exec(compile(cell, f"{sys.argv[1]}, cell {number}", "exec"), namespace)

@@ -5,44 +5,19 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import urllib.request
 
 import pytest
-import yaml
 
 from publishing import labels
-
-PAGE = """---
-jupytext: {text_representation: {extension: .md, format_name: myst}}
-kernelspec: {display_name: Python 3, language: python, name: python3}
----
-# One
-
-```{code-cell}
-6 * 7
-```
-"""
+from tests.publishing import tiny_book
 
 
 @pytest.mark.parametrize("address", ["", "https://github.com/owner/name"])
 def test_the_launch_button_appears_once_there_is_an_address(address, tmp_path):
-    config = yaml.safe_load((labels.ROOT / "_config.yml").read_text(encoding="utf-8"))
-    config["sphinx"]["local_extensions"] = {"publishing.site": str(labels.ROOT)}
-    config["sphinx"]["config"]["html_theme_options"]["repository_url"] = ""
-    (tmp_path / "book/_static").mkdir(parents=True)
-    for name, text in [
-        ("_config.yml", yaml.dump(config)),
-        ("_toc.yml", "format: jb-book\nroot: book/one"),
-        ("book/one.md", PAGE),
-        ("book/references.bib", ""),
-    ]:
-        (tmp_path / name).write_text(text)
-    subprocess.run(
-        [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", tmp_path],
-        env=os.environ | {"BOOK_REPOSITORY": address},
-        check=True,
-    )
+    tiny_book.write(tmp_path, one=tiny_book.chapter("6 * 7"))
+    built = tiny_book.build(tmp_path, BOOK_REPOSITORY=address)
+    assert built.returncode == 0, built.stdout
 
     site = tmp_path / "_build/html"
     html = (site / "book/one.html").read_text(encoding="utf-8")
