@@ -13,7 +13,7 @@ from cl_lib.linear import compressed, simulation
 from cl_lib.model.streams import Streams
 from tests.cases import each_method, each_simulator
 
-# The two-sided tail beyond four standard errors.
+# Some 800 comparisons are made here, so each must raise a false alarm very seldom.
 FALSE_ALARM = 6.3e-5
 SMALL = cl.TaskPair(0.8, 0.9, n_x=24, n_s=3, n_y=2)
 
@@ -60,7 +60,9 @@ def test_vanilla_transfer_has_the_inverse_wishart_mean():
     tasks = cl.TaskPair([0, 0.6], 0.3, n_x=16, n_s=4, n_y=5)
     limit = cl.predict(tasks, cl.Vanilla()).transfer
     exact = limit - (1 - limit.rho_a**2) * 4 / (16 - 4 - 1)
-    assert_matches(cl.simulate(tasks, cl.Vanilla(), 50_000).transfer, exact)
+    off_by_one = [limit - (1 - limit.rho_a**2) * 4 / spare for spare in (10, 12)]
+    measured = cl.simulate(tasks, cl.Vanilla(), 50_000).transfer
+    assert_matches(measured, exact, rival=[limit, *off_by_one])
 
 
 @each_method

@@ -55,8 +55,9 @@ def test_the_series_refuses_what_it_cannot_expand():
 def test_vanilla_transfer_is_exact_in_a_tiny_network():
     tasks = cl.TaskPair([-0.5, 0, 0.8, 1], [0, 0.9], n_x=14, n_s=4, n_y=20)
     measured = cl.simulate(tasks, cl.Vanilla(), 4000).transfer
-    assert_matches(measured, cl.predict(tasks, cl.Vanilla(), finite_size=True).transfer)
-    assert_exceeds((cl.predict(tasks, cl.Vanilla()).transfer - measured)[:3], 0.1)
+    wide, exact = (cl.predict(tasks, cl.Vanilla(), finite).transfer for finite in (False, True))
+    first_order = wide - (1 - wide.rho_a**2) * tasks.n_s / tasks.n_x
+    assert_matches(measured, exact, rival=[wide, first_order])
 
 
 @pytest.mark.parametrize(
@@ -66,9 +67,8 @@ def test_simulation_meets_the_first_order_where_the_limit_fails(method):
     tasks = cl.TaskPair([0, 0.5, 0.9], [-1, 0.3], n_x=320, n_s=8, n_y=40)
     measured = cl.simulate(tasks, method, 600).error
     ratio = tasks.n_s / (getattr(method, "alpha", 1) * tasks.n_x)
-    assert_matches(measured, cl.predict(tasks, method, finite_size=True).error, 3 * ratio**2)
-    with pytest.raises(AssertionError, match="Disagrees"):
-        assert_matches(measured, cl.predict(tasks, method).error, 3 * ratio**2)
+    wide, finite = (cl.predict(tasks, method, finite).error for finite in (False, True))
+    assert_matches(measured, finite, 3 * ratio**2, rival=wide)
 
 
 @pytest.mark.parametrize(
@@ -101,8 +101,9 @@ def test_what_retention_leaves_out_falls_as_the_square(method, gated, a, b):
         scaled[ratio] = (measured - theory.error[2, 0].item()) / ratio**2
         assert_exceeds(scaled[ratio])
     # The next term is smaller by a few times the ratio. A fall as the first power would double it.
-    assert_matches(scaled[1 / 20] - scaled[1 / 10], 0.0, 5 / 10)
-    assert_matches(scaled[1 / 40] - scaled[1 / 20], 0.0, 5 / 20)
+    for narrow, wide in itertools.pairwise(scaled):
+        rise = scaled[wide] - scaled[narrow]
+        assert_matches(rise, 0.0, 5 * narrow, rival=scaled[narrow].mean())
 
 
 @each_kind
@@ -111,9 +112,22 @@ def test_the_books_allowance_holds_over_the_plane_at_its_limits(method, gated):
     n_x = round(n_s / (alpha * ratio))
     # The errors are linear in b, and blind to negating both similarities.
     for a, b in itertools.product([0, 0.2, 0.4, 0.6, 0.8, 1], [-1, 1]):
-        theory = cl.predict(cl.TaskPair(a, b, n_x, n_s), method, finite_size=True)
-        expected = 1 - theory[["transfer", "retention"]].to_dataarray("score")
-        assert_matches(quiet_errors(a, b, alpha, n_x, n_s, 1000, gated), expected, 3 * ratio**2)
+        theories = (cl.predict(cl.TaskPair(a, b, n_x, n_s), method, f) for f in (False, True))
+        wide, finite = (1 - t[["transfer", "retention"]].to_dataarray("score") for t in theories)
+        measured = quiet_errors(a, b, alpha, n_x, n_s, 1000, gated)
+        # The cost of chance fades as the features become the same.
+        assert_matches(measured, finite, 3 * ratio**2, rival=wide if a <= 0.4 else ())
+
+
+def test_under_sparse_gates_the_assumed_denominator_beats_the_plain_series():
+    tasks, method = cl.TaskPair(0, 0, n_x=1000, n_s=10), cl.ActivityGating(0.06)
+    wide, finite = (cl.predict(tasks, method, f).error[1, 1].item() for f in (False, True))
+    measured = quiet_errors(0, 0, method.alpha, tasks.n_x, tasks.n_s, 4000)[0]
+    # For transfer between unrelated features, the formula leaves out only that the number of open
+    # inputs is random, which raises the cost by the relative variance of its denominator.
+    n_open = method.alpha * tasks.n_x
+    allowance = (finite - wide) * n_open / (n_open - tasks.n_s - 1) ** 2
+    assert_matches(measured, finite, allowance, rival=wide + tasks.n_s / tasks.n_x)
 
 
 def test_gates_near_the_threshold_get_a_warning():

@@ -69,7 +69,17 @@ def test_the_diagonal_penalty_grows_with_every_stage(penalize_first):
     method = cl.DiagonalFisher(0.5, penalize_first)
     # The diagonal has relative variance 2 / n_s.
     allowance = 2 / tasks.n_s + 2 * tasks.n_s / tasks.n_x
-    assert_matches(cl.simulate(tasks, method, 10).error, cl.predict(tasks, method).error, allowance)
+    measured, steady = cl.simulate(tasks, method, 10).error, cl.Euclidean(0.5, penalize_first)
+    expected, rival = (cl.predict(tasks, rule).error for rule in (method, steady))
+    assert_matches(measured, expected, allowance, rival=rival)
+
+
+def test_adaptive_gates_carry_their_overlap_along_a_chain():
+    tasks = cl.TaskSequence(chain(4, 0.9), chain(4, 0.8), REPEATING, 10**12, n_s=2, n_y=3000)
+    method, redrawn = cl.AdaptiveGating(0.3), cl.ActivityGating(0.3)
+    expected, rival = (cl.predict(tasks, rule).error for rule in (method, redrawn))
+    allowance = 0.25 / np.sqrt(tasks.n_y * tasks.n_s)
+    assert_matches(cl.simulate(tasks, method, 30).error, expected, allowance, rival=rival)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,9 @@ def test_adaptive_gating_matches_when_the_probe_is_quiet():
     tasks = cl.TaskPair([0.4, 1], [-0.5, 0.8, 1], n_x=10**9, n_s=4, n_y=1000)
     method = cl.AdaptiveGating([0.2, 0.7])
     measured = cl.simulate(tasks, method, 200).error
-    assert_matches(measured, cl.predict(tasks, method).error, 4 / (tasks.n_y * tasks.n_s))
+    rules = method, cl.ActivityGating(method.alpha), cl.Vanilla()
+    expected, *rivals = (cl.predict(tasks, rule).error for rule in rules)
+    assert_matches(measured, expected, 4 / (tasks.n_y * tasks.n_s), rival=rivals)
 
 
 @pytest.mark.parametrize("penalize_first", [True, False])
@@ -62,7 +64,9 @@ def test_diagonal_fisher_matches_when_the_latent_is_large(penalize_first):
     method = cl.DiagonalFisher(0.5, penalize_first)
     # The diagonal has relative variance 2 / n_s.
     allowance = 2 / tasks.n_s + 2 * tasks.n_s / tasks.n_x
-    assert_matches(cl.simulate(tasks, method, 12).error, cl.predict(tasks, method).error, allowance)
+    rules = method, cl.Fisher(0.5, penalize_first), cl.Vanilla()
+    expected, *rivals = (cl.predict(tasks, rule).error for rule in rules)
+    assert_matches(cl.simulate(tasks, method, 12).error, expected, allowance, rival=rivals)
 
 
 @given(similarity, similarity)
