@@ -27,11 +27,17 @@ def differentiate(loss: sp.Expr, matrix: sp.MatrixSymbol) -> sp.MatrixExpr:
     if outer.has(matrix) or any(trace.arg.has(sp.Trace) for trace in traces):
         raise ValueError(f"the loss must be a function of traces that are not nested, got {loss}")
     gradients = [
-        outer.diff(dummy).xreplace(restore) * trace.diff(matrix)
+        outer.diff(dummy).xreplace(restore) * _differentiate_trace(trace, matrix)
         for trace, dummy in traces.items()
         if trace.has(matrix)
     ]
     return sum(gradients, sp.ZeroMatrix(*matrix.shape)).doit().expand()
+
+
+def _differentiate_trace(trace: sp.Trace, matrix: sp.MatrixSymbol) -> sp.MatrixExpr:
+    # sympy takes a power of a number within a trace for a matrix power, and fails on a root.
+    powers = {power: sp.Dummy() for power in trace.atoms(sp.Pow) if not power.has(sp.MatrixExpr)}
+    return trace.xreplace(powers).diff(matrix).xreplace({v: k for k, v in powers.items()})
 
 
 def solve_for(unknown: sp.MatrixSymbol, expression: sp.MatrixExpr) -> sp.MatrixExpr:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import sympy as sp
 
-from cl_lib.symbolic import solve_for, squared_norm
+from cl_lib.symbolic import differentiate, gamma, solve_for, squared_norm
 
 X, E = sp.MatrixSymbol("X", 2, 3), sp.MatrixSymbol("E", 2, 3)
 C = sp.MatrixSymbol("C", 3, 3)
@@ -32,3 +32,9 @@ def test_other_equations_are_refused(equation, message):
 
 def test_the_squared_norm_sums_the_squares():
     assert squared_norm(sp.ImmutableMatrix([[1, 2], [3, 4]])).doit() == 30
+
+
+@pytest.mark.parametrize("scale", [sp.sqrt(gamma), sp.sqrt(1 - gamma), 1 / gamma, 2**gamma])
+def test_a_loss_may_hold_any_power_of_a_number(scale):
+    gradient = differentiate(squared_norm(scale * X - E) / 2, X)
+    assert (gradient - scale**2 * X + scale * E).expand().doit().is_ZeroMatrix
