@@ -4,6 +4,8 @@ import json
 
 import click
 
+from cl_lib.cli.report import caution
+
 
 @click.command()
 @click.argument("names", nargs=-1)
@@ -24,6 +26,8 @@ def check(names: tuple[str, ...], list_only: bool, as_json: bool) -> None:
     from cl_lib import claims
 
     if list_only:
+        if names:
+            caution("--list prints every claim's name, so NAMES has no effect")
         click.echo(json.dumps(claims.NAMES) if as_json else "\n".join(claims.NAMES))
         return
     ledger = claims.check(names or None, progress=True)

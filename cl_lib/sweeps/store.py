@@ -28,6 +28,7 @@ ONE_SIZE = {
     "forty_rules": "rules",
     "altered_pairs": "pairs",
     "five_orders": "orders",
+    "levelled_diagonal": "sparsity",
 }
 
 
