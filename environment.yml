@@ -8,7 +8,7 @@ dependencies:
   - python>=3.11,<3.14
   - pip
   - click>=8.1
-  - joblib>=1.4
+  - joblib>=1.5
   - matplotlib-base>=3.8
   - numpy>=2.0
   - pandas>=2.2
