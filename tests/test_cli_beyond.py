@@ -1,7 +1,9 @@
 """`cl-lib order`, `cl-lib forecast` and `cl-lib predict --finite-size`."""
 
+import csv
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -59,8 +61,14 @@ def test_order_says_whether_it_is_exact(run):
         "Similarity of the four tasks\n" + KB.to_csv(header=False, index=False, sep=" "),
         KB.to_csv(index_label=False, sep=" "),
         KB.to_csv(header=False),
+        KB.to_csv(quoting=csv.QUOTE_NONNUMERIC),
+        "# fir,elm,ash,oak\n#1,0.5,0.5,0.5\n" + KB.to_csv(header=False, index=False),
+        KB.to_csv() + "#yew,1,0.5,0.5,0.5\n",
+        '"Draft\n' + KB.to_csv(),
+        "#seed 1 2 3\n" + KB.to_csv(header=False, index=False, sep=" "),
+        "#2024-01-01,a,b,c\n" + KB.to_csv(header=False, index=False),
     ],
-    ids=range(12),
+    ids=range(18),
 )
 def test_order_reads_matrices_as_people_save_them(run, tmp_path, saved):
     KA.to_csv("a.csv")
@@ -83,8 +91,16 @@ def test_order_reads_matrices_as_people_save_them(run, tmp_path, saved):
         ("1,0,0\n0,1,0\n", "must be square"),
         ("1,0.5\n0.5,1\n0.5,1\n", "must be square"),
         ("", "it is empty"),
+        ("1,0.5,(0.1)\n0.5,1,0.2\n(0.1),0.2,1\n", "row 1, column 3 needs a number"),
+        (",0.5,0.1\n0.5,1,0.2\n0.1,0.2,1\n", "must be square"),
+        ("1\n0.5\n1\n", "single column"),
+        ("similarity\n1\n1\n", "single column"),
+        ("oak,0\nash,1\n", "single column"),
+        ('oak,ash\n1,"0.5\n0.5,1\n', r"line 2 of a\.csv has a quotation mark"),
+        ('"oak,ash\n1,0.5\n0.5,1\n', r"line 1 of a\.csv has a quotation mark"),
+        ("1,1.001\n1.001,1\n", r"a\.csv is not a correlation matrix.*negative eigenvalue"),
     ],
-    ids=range(8),
+    ids=range(16),
 )
 def test_order_names_the_fault_in_a_matrix(run, tmp_path, saved, message):
     (tmp_path / "a.csv").write_text(saved)
@@ -95,6 +111,122 @@ def test_order_names_the_fault_in_a_matrix(run, tmp_path, saved, message):
 def test_order_reads_a_frame_that_pandas_numbered(run, index):
     pd.DataFrame(chain(5)).to_csv("a.csv", index=index)
     assert "0, 4, 2, 3, 1" in run("order a.csv")
+
+
+def report_on(run, text, options="", encoding="utf-8"):
+    Path("a.csv").write_bytes(text.encode(encoding))
+    return json.loads(run(f"order a.csv --json {options}"))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["#1", "#2", "#3"],
+        ["# 1", "# 2", "# 3"],
+        ["#1 pick", "b", "c"],
+        ["a", "#b", "#c"],
+        ["two\nlines", "b", "c\n\n# d"],
+        ["a;b", 'say "x", y', "c;d;e\tf"],
+        ["2024_1", "2024_2", "NA"],
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("sep", [",", ";", "\t"])
+def test_order_keeps_names_as_they_are(run, names, sep):
+    K = pd.DataFrame(chain(3), names, names)
+    for form in ({}, {"index": False}, {"quoting": csv.QUOTE_NONNUMERIC}):
+        report = report_on(run, K.to_csv(sep=sep, **form))
+        assert (report["tasks"], report["order"]) == (names, [0, 2, 1]), form
+    assert len(run("order a.csv").splitlines()) == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "names"),
+    [
+        ("1 2 3", "V1 V2 V3", "V1 V2 V3"),
+        ("1 2 3", "oak ash elm", "oak ash elm"),
+        ("oak ash elm", "V1 V2 V3", "oak ash elm"),
+        ("a-1 2nd c", "a.1 X2nd c", "a-1 2nd c"),
+        ("1.1 1.10 1.2", "1.1 1.10 1.2", "1.1 1.10 1.2"),
+    ],
+)
+@pytest.mark.parametrize(
+    "form",
+    [{}, {"sep": ";"}, {"sep": " ", "index_label": False}],
+    ids=["write.csv", "semicolons", "write.table"],
+)
+def test_order_reads_what_r_writes(run, rows, columns, names, form):
+    K = pd.DataFrame(chain(3), rows.split(), columns.split())
+    report = report_on(run, K.to_csv(quoting=csv.QUOTE_NONNUMERIC, **form))
+    assert (report["tasks"], report["order"]) == (names.split(), [0, 2, 1])
+
+
+def test_order_says_when_a_comment_could_be_names(run, capsys):
+    np.savetxt("a.csv", chain(3), delimiter=",", header="a,b,c", comments="#")
+    assert main(["order", "a.csv"]) == 0
+    assert "took line 1 of a.csv for a comment" in capsys.readouterr().err
+
+
+def test_order_takes_an_encoding_and_a_separator(run):
+    text = "é;ü\n1;0,5\n0,5;1\n"
+    assert report_on(run, text, "--encoding cp1252 --separator ;", "cp1252")["tasks"] == ["é", "ü"]
+    assert "name its encoding with --encoding" in run("order a.csv", 2)
+    assert "got 'klingon'" in run("order a.csv --encoding klingon", 2)
+    assert "cannot read" in run("order a.csv --encoding cp1252 --separator tab", 2)
+
+
+@pytest.mark.parametrize("n_dims", [3, 500], ids=["singular", "regular"])
+def test_single_precision_gives_the_errors_of_double(run, n_dims):
+    vectors = np.random.default_rng(0).normal(size=(6, n_dims)) + 0.5
+
+    def cosines(rows):
+        lengths = np.linalg.norm(rows, axis=1)
+        return rows @ rows.T / lengths / lengths[:, None]
+
+    def errors(K):
+        return cl.predict(cl.TaskSequence(K, np.ones((6, 6))), cl.Fisher(0.5)).error[-1]
+
+    double, single = cosines(vectors), cosines(vectors.astype(np.float32))
+    assert abs(single.diagonal() - 1).max() > 1e-8
+    for given in (single, single.tolist(), pd.DataFrame(single)):
+        np.testing.assert_allclose(errors(given), errors(double), atol=1e-4)
+    np.save("double.npy", double)
+    np.save("single.npy", single)
+    pd.DataFrame(single).to_csv("single.csv")
+    expected, *found = (
+        json.loads(run(f"order {name} --method fisher --gamma 0.5 --json"))["summed_error"]
+        for name in ("double.npy", "single.npy", "single.csv")
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    single[0, 1] += 1e-4
+    with pytest.raises(ValueError, match="asymmetric"):
+        errors(single)
+
+
+def test_forecast_says_what_it_found_and_what_it_left_out(run):
+    rng = np.random.default_rng(0)
+    for name, last in [("a", "1,?,1.1\n"), ("b", "Total,,\n")]:
+        rows = zip(
+            rng.normal(size=40), ["clay", "löss"] * 20, ["1.1"] * 9 + ["1.10"] * 31, strict=True
+        )
+        text = "".join(f"{x},{soil},{label}\n" for x, soil, label in rows)
+        Path(name).write_text(text + last, "cp1252")
+    line = (
+        "forecast a b --no-header --target 3 --targets-are classes --categorical 2 "
+        "--drop-incomplete --encoding cp1252 --method vanilla"
+    )
+    printed, report = run(line), json.loads(run(f"{line} --json"))
+    assert printed.splitlines()[:4] == [
+        "2 tasks of 40 + 40 rows; inputs: 3; targets: 2 classes. Intervals are 95%.",
+        "Dropped 1 + 0 incomplete rows.",
+        "Classes of '3': 1.1, 1.10",
+        "Categories of '2': clay, löss",
+    ]
+    assert "Caution: In b, row 41 ('Total') seemed to sum up others: left out." in printed
+    assert (report["classes"], report["settings"]["n_incomplete"]) == (
+        {"3": ["1.1", "1.10"]},
+        [1, 0],
+    )
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,16 @@ import xarray as xr
 
 import cl_lib as cl
 from cl_lib import forecasting
-from cl_lib.cli import linear, options
+from cl_lib.cli import linear, options, text
 from cl_lib.forecasting.estimate import DEFAULT_METHODS, DURATION
 from cl_lib.forecasting.outcomes import SCORES
+from cl_lib.model import writing
 
 _DEFAULTS = {type(method): method for method in DEFAULT_METHODS}
 _NAMES = [name for name, kind in linear.METHODS.items() if kind in _DEFAULTS]
 _SIMILARITIES = ("feature_similarity", "readout_similarity")
 _FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
+_CLASSES_NAMED = 50
 
 
 @click.command()
@@ -27,6 +30,14 @@ _FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
     "--target", "targets", multiple=True, help="A CSV column to predict; may be repeated."
 )
 @click.option("--ignore", multiple=True, help="A CSV column to leave out; may be repeated.")
+@click.option(
+    "--categorical", multiple=True, help="A CSV column of labels to code one-hot; may be repeated."
+)
+@click.option("--drop-incomplete", is_flag=True, help="Leave out rows with a missing value.")
+@click.option(
+    "--header/--no-header", default=True, help="Without one, the columns are named 1, 2 and so on."
+)
+@text.reading
 @click.option(
     "--targets-are",
     type=click.Choice(["auto", "classes", "numbers"]),
@@ -67,6 +78,7 @@ def forecast(
     \b
     Examples:
       cl-lib forecast spring.csv autumn.csv --target yield --standardize
+      cl-lib forecast a.data b.data --no-header --target 9 --categorical 1 --drop-incomplete
       cl-lib forecast a.npz b.npz c.npz --method vanilla --method owm=0.5,0.9 --figure out.png
     """
     if figure and (figure.suffix.lower() not in _FIGURE_SUFFIXES or not figure.parent.is_dir()):
@@ -74,14 +86,17 @@ def forecast(
             f"--figure must be a {', '.join(_FIGURE_SUFFIXES)} file in a folder that exists, got "
             f"{figure}"
         )
+    if figure:
+        writing.require_writable(figure)
     result = cl.forecast(files, list(map(_method, methods)) or None, progress=True, **given)
     click.echo(json.dumps(_report(result), allow_nan=False) if as_json else _table(result))
     if figure:
-        forecasting.draw(result).savefig(figure)
+        with writing.whole(figure) as stream:
+            forecasting.draw(result).savefig(stream, format=figure.suffix[1:].lower())
 
 
-def _method(text: str) -> cl.Method:
-    name, _, values = text.partition("=")
+def _method(given: str) -> cl.Method:
+    name, _, values = given.partition("=")
     if name not in _NAMES:
         raise click.UsageError(f"--method must be one of {', '.join(_NAMES)}, got {name!r}")
     if not values:
@@ -100,6 +115,7 @@ def _report(result: xr.Dataset) -> dict[str, Any]:
     settings = dict(result.attrs)
     return {
         "cautions": settings.pop("cautions").splitlines(),
+        **{kind: json.loads(settings.pop(kind)) for kind in ("classes", "categories")},
         "settings": settings,
         "tasks": result["first"].values.tolist(),
         "similarities": records(*_SIMILARITIES, "chance"),
@@ -107,6 +123,22 @@ def _report(result: xr.Dataset) -> dict[str, Any]:
         "order": result.order.values.tolist(),
         "final_error": result.final_error.to_series().to_dict(),
     }
+
+
+def _understood(attrs: dict[str, Any]) -> Iterator[str]:
+    n_rows, n_incomplete = (
+        " + ".join(f"{n:,}" for n in attrs[k]) for k in ("n_rows", "n_incomplete")
+    )
+    yield (
+        f"{len(attrs['n_rows'])} tasks of {n_rows} rows; inputs: {attrs['n_inputs']:,}; targets: "
+        f"{attrs['outputs']}. Intervals are 95%."
+    )
+    if attrs["drop_incomplete"]:
+        yield f"Dropped {n_incomplete} incomplete rows."
+    for kind in ("classes", "categories"):
+        for column, names in json.loads(attrs[kind]).items():
+            more = " and more, which --json lists" * (len(names) > _CLASSES_NAMED)
+            yield f"{kind.capitalize()} of {column!r}: {text.joined(names[:_CLASSES_NAMED])}{more}"
 
 
 def _table(result: xr.Dataset) -> str:
@@ -127,8 +159,7 @@ def _table(result: xr.Dataset) -> str:
         for point in [result.isel(first=m, second=n)]
     }
     parts = [
-        f"{len(names)} tasks of {' + '.join(f'{n:,}' for n in attrs['n_rows'])} rows; inputs: "
-        f"{attrs['n_inputs']:,}; targets: {attrs['outputs']}. Intervals are 95%.",
+        "\n".join(_understood(attrs)),
         "Similarity\n" + pd.DataFrame(similarities).T.to_string(),
     ]
     for m, n in [(0, 1), (1, 0)] if len(names) == 2 else itertools.pairwise(order):

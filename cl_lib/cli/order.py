@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import click
 import numpy as np
 
 import cl_lib as cl
-from cl_lib.cli import linear, matrices
+from cl_lib.cli import linear, matrices, text
 from cl_lib.theory.ordering import MAX_EXACT_TASKS
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -19,8 +20,17 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("features", type=_FILE)
 @click.argument("readouts", type=_FILE, required=False)
 @linear.method_options
+@text.reading
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with each task's error.")
-def order(features: Path, readouts: Path | None, as_json: bool, method: str, **given: Any) -> None:
+def order(
+    features: Path,
+    readouts: Path | None,
+    encoding: str,
+    separator: str | None,
+    as_json: bool,
+    method: str,
+    **given: Any,
+) -> None:
     """The order of training that leaves the least error, for a wide linear network.
 
     FEATURES and READOUTS are the tasks' two similarity matrices, as CSV or .npy files. A CSV file
@@ -33,10 +43,11 @@ def order(features: Path, readouts: Path | None, as_json: bool, method: str, **g
       cl-lib order features.npy --method activity-gating --alpha 0.5 --json
     """
     rule = linear.chosen_method(method, given)
-    Ka, names = matrices.read(features)
-    Kb, other_names = matrices.read(readouts) if readouts else (np.ones_like(Ka), None)
+    read = partial(matrices.read, encoding=encoding, separator=separator)
+    Ka, names = read(features)
+    Kb, other_names = read(readouts) if readouts else (np.ones_like(Ka), None)
     if names and other_names:
-        places = matrices.places(names, other_names, f"{features} and {readouts}")
+        names, places = matrices.matched(names, other_names, f"{features} and {readouts}")
         Kb = Kb[np.ix_(places, places)]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         best = cl.best_order(cl.TaskSequence(Ka, Kb), rule)
@@ -58,5 +69,5 @@ def order(features: Path, readouts: Path | None, as_json: bool, method: str, **g
         click.echo(json.dumps(report, allow_nan=False))
         return
     how = "the best of all orders" if exact else "from a local search, so a better one may exist"
-    click.echo(f"Order for {rule} ({how}): {', '.join(names[task] for task in best)}")
+    click.echo(f"Order for {rule} ({how}): {text.joined(names[task] for task in best)}")
     click.echo(f"Summed final error: {error.sum():.6f}, against {before.sum():.6f} as given")

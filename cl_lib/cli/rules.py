@@ -8,7 +8,7 @@ import click
 import xarray as xr
 
 from cl_lib.checks import standard_error
-from cl_lib.cli import options, report
+from cl_lib.cli import options, report, text
 
 _LIST = click.Path(exists=True, dir_okay=False, path_type=Path)
 _METHODS = {
@@ -30,6 +30,7 @@ _FILES_NAMED = 5
     type=_LIST,
     help="Each image's part: 0 training, 1 validation, 2 test.  [default: 80:10:10 at random]",
 )
+@text.reading
 @click.option(
     "--backbone", metavar="NAME", default="resnet18.a1_in1k", help="A pretrained timm model."
 )
@@ -52,6 +53,8 @@ def rules(
     images: Path,
     attributes: Path,
     partition: Path | None,
+    encoding: str,
+    separator: str | None,
     backbone: str,
     methods: tuple[str, ...],
     device: str,
@@ -76,7 +79,7 @@ def rules(
 
     # Features can take hours, so whatever the options and the lists can reveal is refused first.
     check_sizes(**settings)
-    faces = read_celeba(images, attributes, partition, settings["seed"])
+    faces = read_celeba(images, attributes, partition, settings["seed"], encoding, separator)
     require_size("rules", faces.answers.shape[1], MAX_RULES)
     if faces.unused:
         more = " and more, which --json lists" if len(faces.unused) > _FILES_NAMED else ""

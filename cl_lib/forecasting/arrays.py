@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cl_lib.forecasting import table
+from cl_lib.forecasting import table, totals
 from cl_lib.forecasting.table import Layout, Table
 
 _NAMES = (("x", "features", "inputs"), ("y", "labels", "targets"))
-_ROWS_PER_BLOCK = 1024
 
 
 def from_memory(name: str, source: Any, layout: Layout) -> Table:
@@ -35,12 +34,18 @@ def from_memory(name: str, source: Any, layout: Layout) -> Table:
     X, Y = source
     if not isinstance(X, pd.DataFrame):
         return from_pair(name, X, Y)
+    text = [X.index.to_frame(), X, *([pd.DataFrame(Y)] if hasattr(Y, "iloc") else [])]
+    captions: dict[int, str] = {}
+    for frame in text:
+        captions |= totals.captions(frame.reset_index(drop=True))
     held = {table.key(str(column)): column for column in X}
     ignored = [column for column in layout.ignored if table.key(column) in held]
     X = X.drop(columns=[held[table.key(column)] for column in ignored])
     if isinstance(Y, pd.DataFrame | pd.Series):
         _check_together(name, X, pd.DataFrame(Y))
-    return replace(from_pair(name, X, Y), ignored=ignored)
+    categories = X.loc[:, list(map(layout.is_categorical, X.columns))]
+    read = from_pair(name, X.drop(columns=categories.columns), Y, categories.rename(columns=str))
+    return replace(read, ignored=ignored, captions=captions)
 
 
 def _check_together(name: str, X: pd.DataFrame, Y: pd.DataFrame) -> None:
@@ -53,14 +58,15 @@ def _check_together(name: str, X: pd.DataFrame, Y: pd.DataFrame) -> None:
         raise ValueError(f"the target {table.listed(leaked)} of {name} is also among its inputs")
 
 
-def from_pair(name: str, X: Any, Y: Any) -> Table:
+def from_pair(name: str, X: Any, Y: Any, categories: pd.DataFrame | None = None) -> Table:
     """Check inputs and targets. X has a row for each sample, and images are flattened."""
     shape = X.shape if hasattr(X, "shape") else _as_array(f"X of {name}", X).shape
     if len(shape) < 2:
         raise ValueError(f"X of {name} must have a row for each sample, got shape {tuple(shape)}")
-    table.check_columns(name, width := math.prod(shape[1:]))
+    width = math.prod(shape[1:])
+    table.check_columns(name, width + (0 if categories is None else categories.shape[1]))
     names = _names(name, X, width)
-    inputs = _numbers(f"X of {name}", X).reshape(-1, width)
+    inputs = _numbers(f"X of {name}", X).reshape(shape[0], width)
 
     if not isinstance(Y, pd.DataFrame | pd.Series):
         Y = _as_array(f"Y of {name}", Y)
@@ -80,14 +86,10 @@ def from_pair(name: str, X: Any, Y: Any) -> Table:
         )
     targets.columns = _names(name, targets, targets.shape[1])
 
-    in_x, in_y, rows = table.Gaps(f"X of {name}"), table.Gaps(f"Y of {name}"), range(len(inputs))
-    for start in rows[::_ROWS_PER_BLOCK]:
-        block = slice(start, start + _ROWS_PER_BLOCK)
-        in_x.note(table.out_of_range(inputs[block]), rows[block], names)
-    in_y.note(table.unusable_targets(targets), rows, targets.columns.tolist())
-    in_x.report()
-    in_y.report()
-    return Table(name, inputs, names, targets, image_shape=tuple(shape[1:]) * (len(shape) > 2))
+    rows = np.arange(len(inputs))
+    categories = pd.DataFrame(index=rows) if categories is None else categories
+    image_shape = tuple(shape[1:]) * (len(shape) > 2)
+    return Table(name, inputs, names, targets, categories, rows, image_shape=image_shape)
 
 
 def read_npz(name: str, path: Path) -> Table:
@@ -148,7 +150,8 @@ def _numbers(name: str, values: Any) -> NDArray[Any]:
     if isinstance(values, pd.DataFrame):
         if text := values.select_dtypes(exclude=["number", "bool"]).columns.tolist():
             raise TypeError(
-                f"{name} must hold numbers, and its columns {table.listed(text)} do not"
+                f"{name} must hold numbers, and its columns {table.listed(text)} do not; name "
+                "them in categorical=[...] or ignore=[...]"
             )
         return values.to_numpy(float, na_value=np.nan)
     array = _as_array(name, values)

@@ -46,6 +46,7 @@ def about(
     data: Data, tasks: Sequence[Moments], result: xr.Dataset, duration: float
 ) -> Iterator[str]:
     """Yield a sentence for each reason to doubt a forecast."""
+    yield from data.notes
     for sample, task in zip(data.samples, tasks, strict=True):
         yield from _about_columns(sample, data.input_names, task)
         yield from _about_the_fit(sample, task, duration)

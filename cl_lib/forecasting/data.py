@@ -2,21 +2,19 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cl_lib.forecasting import arrays, spreadsheets
-from cl_lib.forecasting.table import MAX_OUTPUTS, Layout, Table, key, listed
+from cl_lib.forecasting import arrays, labels, rows, spreadsheets
+from cl_lib.forecasting.table import MAX_OUTPUTS, Kind, Layout, Table, key, listed
 from cl_lib.model import validation
 from cl_lib.model.arrays import Array
-
-Kind = Literal["auto", "classes", "numbers"]
 
 MAX_TASKS = 20
 MIN_ROWS = 30
@@ -64,25 +62,34 @@ class Sample:
 
 @dataclass(frozen=True)
 class Data:
-    """All the tasks, the names of their inputs, and how their targets were understood."""
+    """All the tasks, the names of their inputs, and how they were understood.
+
+    Attributes:
+        classes: The names of the classes, for each target that has them.
+        categories: Likewise for the categorical inputs.
+        notes: Sentences about what was left out, or may have been misread.
+    """
 
     samples: list[Sample]
     input_names: list[str]
     targets: str
+    classes: dict[str, list[str]]
+    categories: dict[str, list[str]]
+    n_incomplete: list[int]
+    notes: list[str]
 
 
-def gather(data: Any, layout: Layout, kind: Kind, standardize: bool) -> Data:
+def gather(data: Any, layout: Layout, standardize: bool) -> Data:
     """Read, check and align the data sets."""
     tables = []
     for name, source in _named(data).items():
-        tables.append(table := _read(name, source, layout))
-        if len(table.inputs) < MIN_ROWS:
-            raise ValueError(f"{name} has {len(table.inputs)} rows; a forecast needs {MIN_ROWS}")
-        if len(data) * table.inputs.shape[1] ** 2 > MAX_MOMENTS:
-            raise ValueError(
-                f"{len(data)} tasks may have {int((MAX_MOMENTS / len(data)) ** 0.5):,} input "
-                f"columns, and {name} has {table.inputs.shape[1]:,}; use fewer of either"
-            )
+        tables.append(table := rows.usable(_read(name, source, layout), layout.drop_incomplete))
+        _check_size(table, len(data))
+    coded = {key(column) for table in tables for column in table.categories}
+    if unknown := [column for column in layout.categorical if key(column) not in coded]:
+        raise ValueError(f"no data set has the input {listed(unknown)} that is to be categorical")
+    tables, categories = labels.one_hot(tables)
+    _check_size(tables[0], len(data))
     if unknown := [c for c in layout.ignored if not any(c in table.ignored for table in tables)]:
         raise ValueError(f"no data set has the column {listed(unknown)} that is to be ignored")
     if len(shapes := {table.image_shape for table in tables} - {()}) > 1:
@@ -93,8 +100,10 @@ def gather(data: Any, layout: Layout, kind: Kind, standardize: bool) -> Data:
         table.targets.iloc[:, _matching(table, first, "target", table.targets, first.targets)]
         for table in tables
     ]
-    pooled = pd.concat([t.set_axis(first.targets.columns, axis=1) for t in targets])
-    numbers, classes, n_outputs, description = _encode(pooled, kind)
+    targets = [frame.set_axis(first.targets.columns, axis=1) for frame in targets]
+    numbers, classes, found = _encode(targets, layout.targets_are)
+    sizes = list(map(len, found.values()))
+    n_outputs = numbers.shape[1] + sum(sizes)
     if standardize:
         numbers = (numbers - numbers.mean(axis=0)) / _usable(numbers.std(axis=0), numbers[0])
     ends = np.cumsum([len(table.inputs) for table in tables])[:-1]
@@ -105,7 +114,31 @@ def gather(data: Any, layout: Layout, kind: Kind, standardize: bool) -> Data:
         )
     ]
     names = [str(name) for name in first.input_names]
-    return Data(_standardized(samples) if standardize else samples, names, description)
+    parts = [f"{numbers.shape[1]} numeric"] * bool(numbers.size) + [f"{n} classes" for n in sizes]
+    return Data(
+        _standardized(samples) if standardize else samples,
+        names,
+        ", ".join(parts),
+        found,
+        categories,
+        [table.n_incomplete for table in tables],
+        [
+            *(note for table in tables for note in table.notes),
+            *_like_labels(targets, found, layout),
+        ],
+    )
+
+
+def _check_size(table: Table, n_tasks: int) -> None:
+    n_rows, n_inputs = table.inputs.shape
+    if n_rows < MIN_ROWS:
+        dropped = f", without its {table.n_incomplete:,} incomplete ones" * bool(table.n_incomplete)
+        raise ValueError(f"{table.name} has {n_rows} rows{dropped}; a forecast needs {MIN_ROWS}")
+    if n_tasks * n_inputs**2 > MAX_MOMENTS:
+        raise ValueError(
+            f"{n_tasks} tasks may have {int((MAX_MOMENTS / n_tasks) ** 0.5):,} input columns, and "
+            f"{table.name} has {n_inputs:,}; use fewer of either"
+        )
 
 
 def _named(data: Any) -> Mapping[str, Any]:
@@ -161,9 +194,11 @@ def _matching(table: Table, first: Table, what: str, ours: Any, theirs: Any) -> 
     return np.arange(len(ours))
 
 
-def _encode(targets: pd.DataFrame, kind: Kind) -> tuple[Array, NDArray[np.intp], int, str]:
-    """Return the numeric targets, the labels' outputs, the number of outputs and a description."""
-    numbers, labels = [], []
+def _encode(
+    frames: list[pd.DataFrame], kind: Kind
+) -> tuple[Array, NDArray[np.intp], dict[str, list[str]]]:
+    """Return the numeric targets, the labels' outputs, and the classes of each target."""
+    targets, numbers, codes, found = pd.concat(frames), [], [], {}
     for name, column in targets.items():
         values = pd.to_numeric(column, errors="coerce").astype(float)
         if kind == "numbers" and values.isna().any():
@@ -175,7 +210,8 @@ def _encode(targets: pd.DataFrame, kind: Kind) -> tuple[Array, NDArray[np.intp],
             or values.isna().all()
             or (kind == "auto" and is_whole and targets.shape[1] == 1)
         ):
-            labels.append(_codes(column, values))
+            its_codes, found[str(name)] = labels.classes([frame[name] for frame in frames])
+            codes.append(its_codes)
         elif values.isna().any():
             text, number = (column[m.to_numpy()].iloc[0] for m in (values.isna(), values.notna()))
             raise ValueError(
@@ -184,26 +220,35 @@ def _encode(targets: pd.DataFrame, kind: Kind) -> tuple[Array, NDArray[np.intp],
             )
         else:
             numbers.append(values.to_numpy())
-    sizes = [int(codes.max()) + 1 for codes in labels]
+    sizes = list(map(len, found.values()))
     if (n_outputs := len(numbers) + sum(sizes)) > MAX_OUTPUTS:
         raise ValueError(
             f"the targets make {n_outputs:,} outputs, one for each number and each class, above "
             f"the limit of {MAX_OUTPUTS:,}"
         )
-    parts = [f"{len(numbers)} numeric"] * bool(numbers) + [f"{size} classes" for size in sizes]
     starts = np.cumsum([len(numbers), *sizes])[:-1]
     return (
         np.reshape(numbers, (-1, len(targets))).T,
-        np.reshape(labels, (-1, len(targets))).T.astype(np.intp) + starts,
-        n_outputs,
-        ", ".join(parts),
+        np.reshape(codes, (-1, len(targets))).T.astype(np.intp) + starts,
+        found,
     )
 
 
-def _codes(column: pd.Series, values: pd.Series) -> NDArray[np.intp]:
-    """Number the classes, so that 7, 7.0 and "7" are one, and so are "Cat" and "cat "."""
-    text = np.where(values.isna(), column.astype(str).map(key), values.astype(str))
-    return pd.factorize(text, sort=True)[0]
+def _like_labels(
+    frames: list[pd.DataFrame], classes: Collection[str], layout: Layout
+) -> Iterator[str]:
+    """Yield a sentence for each target that was taken for numbers, but has both 1.1 and 1.10."""
+    for name, column in pd.concat(frames).select_dtypes(exclude=["number", "bool"]).items():
+        few = column.nunique() <= MAX_GUESSED_CLASSES
+        if layout.targets_are == "auto" and str(name) not in classes and few:
+            names = pd.Series(labels.classes([column])[1])
+            values = pd.to_numeric(names, errors="coerce")
+            if len(alike := names[values.duplicated(keep=False)]):
+                yield (
+                    f"The target {name!r} was read as numbers, which makes {alike.iloc[0]} and "
+                    f"{alike.iloc[1]} the same. If they are labels, say so with --targets-are or "
+                    "targets_are."
+                )
 
 
 def _standardized(samples: Sequence[Sample]) -> list[Sample]:

@@ -1,6 +1,7 @@
 """`forecast`: check the request, leave out each fold in turn, and label what comes of it."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
@@ -11,13 +12,14 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from cl_lib.forecasting import alignment, cautions, intervals, outcomes
-from cl_lib.forecasting.data import Kind, gather
+from cl_lib.forecasting.data import gather
 from cl_lib.forecasting.intervals import N_FOLDS, Estimate
 from cl_lib.forecasting.moments import Moments
 from cl_lib.forecasting.student import LEAST_RIDGE, Student
-from cl_lib.forecasting.table import Layout
+from cl_lib.forecasting.table import Kind, Layout
 from cl_lib.model import methods as rules
 from cl_lib.model import results, validation
+from cl_lib.model.delimited import ENCODING, SEPARATORS
 from cl_lib.model.grid import at_point, grid_of, points
 from cl_lib.model.streams import Streams
 
@@ -46,6 +48,11 @@ def forecast(
     *,
     targets: str | Sequence[str] = (),
     ignore: str | Sequence[str] = (),
+    categorical: str | Sequence[str] = (),
+    drop_incomplete: bool = False,
+    header: bool = True,
+    encoding: str = ENCODING,
+    separator: Literal[",", ";", "|", "tab", "space"] | None = None,
     decimal: Literal[".", ","] | None = None,
     targets_are: Kind = "auto",
     standardize: bool = False,
@@ -71,6 +78,12 @@ def forecast(
         seed: Fixes the folds and the gates.
         targets: The names of the target columns in CSV files and lone data frames.
         ignore: The names of columns that are neither inputs nor targets.
+        categorical: The names of input columns to code one-hot, over all tasks together.
+        drop_incomplete: Whether to leave out the rows that have a missing value, which are
+            otherwise refused. `attrs["n_incomplete"]` counts them for each task.
+        header: Whether CSV files have one. If not, their columns are named "1", "2" and so on.
+        encoding: The encoding of CSV files.
+        separator: What divides their cells. None reads it from their first rows.
         decimal: The decimal mark in CSV files. None reads it from their first rows.
         targets_are: "classes", which are coded one-hot, or "numbers". "auto" takes text for
             classes, and also a lone target of at most 50 different whole numbers.
@@ -88,7 +101,8 @@ def forecast(
         `chance_similarity` is the feature similarity with one task's columns shuffled.
         `order(position)` has the tasks' indices in the order suggested for the first method, and
         `final_error` compares it with the order given. `attrs["cautions"]` has a line for each
-        reason to doubt the result.
+        reason to doubt the result. `attrs["classes"]` and `attrs["categories"]` name what was
+        found in each column of labels, as JSON.
 
     >>> import cl_lib as cl
     >>> tasks = cl.TaskPair(0.8, -0.5, n_x=300, n_s=5, n_y=500).draw()
@@ -107,8 +121,21 @@ def forecast(
     validation.one_of("targets_are", targets_are, ("auto", "classes", "numbers"))
     if decimal is not None:
         validation.one_of("decimal", decimal, (".", ","))
-    layout = Layout(_column_names("targets", targets), _column_names("ignore", ignore), decimal)
-    read = gather(data, layout, targets_are, standardize)
+    if separator is not None:
+        validation.one_of("separator", separator, SEPARATORS)
+    validation.instance("encoding", encoding, str, "a name, such as 'cp1252'")
+    layout = Layout(
+        _column_names("targets", targets),
+        _column_names("ignore", ignore),
+        decimal,
+        _column_names("categorical", categorical),
+        targets_are,
+        validation.flag("header", header),
+        encoding,
+        separator,
+        validation.flag("drop_incomplete", drop_incomplete),
+    )
+    read = gather(data, layout, standardize)
     samples = read.samples
     names = [sample.name for sample in samples]
 
@@ -158,6 +185,11 @@ def forecast(
         seed=seed,
         targets=list(layout.targets),
         ignore=list(layout.ignored),
+        categorical=list(layout.categorical),
+        drop_incomplete=layout.drop_incomplete,
+        header=layout.header,
+        encoding=encoding,
+        separator=separator,
         decimal=decimal,
         targets_are=targets_are,
         standardize=standardize,
@@ -167,7 +199,10 @@ def forecast(
         attrs,
         n_rows=[whole.n_rows for whole in wholes],
         n_inputs=samples[0].n_inputs,
+        n_incomplete=read.n_incomplete,
         outputs=read.targets,
+        classes=json.dumps(read.classes),
+        categories=json.dumps(read.categories),
         data_checksum=digest.hexdigest()[:16],
         coverage=intervals.COVERAGE,
         order_search="exhaustive" if len(names) <= outcomes.MAX_EXACT_TASKS else "local",

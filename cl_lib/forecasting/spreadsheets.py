@@ -1,108 +1,127 @@
 """A data set from a CSV file, as people and their spreadsheets save them."""
 
-import csv
+import io
 import itertools
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cl_lib.forecasting import table
+from cl_lib.forecasting import table, totals
 from cl_lib.forecasting.table import Layout, Table, key, listed
 from cl_lib.model.arrays import Array
+from cl_lib.model.delimited import Row, Sheet, is_number
 
-_SEPARATORS = ",;\t|"
-_LINES_INSPECTED = 200
 _CELLS_PER_CHUNK = 2**23
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
+_TRUTHS = {"true": True, "false": False}
 _WITH_MARK = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
 _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_NO_HEADER = "pass --no-header or header=False, and name the columns by number, from 1"
 
 
 def read_csv(name: str, path: Path, layout: Layout) -> Table:
-    """Read a UTF-8 table whose header is the first line that names all the targets."""
-    try:
-        with path.open(encoding="utf-8-sig") as stream:
-            head = list(itertools.islice(stream, _LINES_INSPECTED))
-        if not layout.targets:
-            raise ValueError(f"name the target columns of {name}, with --target or targets=[...]")
-        return _read(name, path, head, layout)
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is neither UTF-8 text nor .npz; save it as CSV UTF-8") from None
-    except csv.Error as error:
-        raise ValueError(f"cannot read {name} as CSV: {error}") from None
+    """Read a table whose header, if it has one, is the line that names all the targets."""
+    wanted = set(map(key, layout.targets))
+
+    def is_header(cells: list[str]) -> bool:
+        return layout.header and wanted <= set(map(key, cells))
+
+    sheet = Sheet(path, layout.encoding, layout.separator, is_header)
+    if not layout.targets:
+        raise ValueError(f"name the target columns of {name}, with --target or targets=[...]")
+    if not (split := [row for row in sheet.head if len(row.cells) > 1]):
+        raise ValueError(
+            f"{name} has no columns separated by commas, semicolons, tabs, bars or spaces"
+        )
+    if not layout.header:
+        return _read(name, sheet, *_numbered(name, split, sheet.width, layout), layout)
+    # A line such as "Target,price" above the table names a target too, but is narrower.
+    widest = sorted(split, key=lambda row: row.cells.count("") - len(row.cells))
+    header = next((row for row in widest if is_header(row.cells)), widest[0])
+    _check_header(name, header, split, layout)
+    return _read(name, sheet, header.cells, header.line + 1, layout)
 
 
-def _read(name: str, path: Path, head: list[str], layout: Layout) -> Table:
-    n_above, separator, header = _find_header(name, head, layout.targets)
+def _check_header(name: str, header: Row, head: list[Row], layout: Layout) -> None:
+    cells = header.filled
+    if absent := [target for target in layout.targets if key(target) not in map(key, cells)]:
+        raise ValueError(
+            f"{name} has no column {listed(absent)}; its header seems to be {listed(cells)}. If it "
+            f"has none, {_NO_HEADER}"
+        )
+    # A target that is named by a number can turn up among the data, whose numbers do not rise.
+    numbers = [
+        float(cell.replace(",", ".")) for cell in cells if is_number(cell) and cell.isascii()
+    ]
+    is_first = all(len(row.filled) < len(cells) for row in head if row.line < header.line)
+    if all(map(is_number, layout.targets)) and not (is_first and numbers == sorted(set(numbers))):
+        raise ValueError(
+            f"only row {header.number} of {name} names the targets, and it looks like data. If "
+            f"there is no header, {_NO_HEADER}"
+        )
+
+
+def _numbered(name: str, head: list[Row], width: int, layout: Layout) -> tuple[list[str], int]:
+    """Return names for the columns of a table without a header, and the line where it begins."""
+    rows = [row for row in head if not row.text.startswith("# ")] or head
+    width = max((len(row.filled) for row in rows if len(row.cells) == width), default=width)
+    names = [str(k + 1) for k in range(width)]
+    if absent := [target for target in layout.targets if key(target) not in names]:
+        raise ValueError(
+            f"{name} has no column {listed(absent)}; without a header, its columns are named 1 to "
+            f"{width}"
+        )
+    data = (row for row in rows if len(row.filled) >= width or any(map(is_number, row.cells)))
+    return names, next(data, rows[0]).line
+
+
+def _read(name: str, sheet: Sheet, header: list[str], start: int, layout: Layout) -> Table:
     table.check_distinct(name, [cell for cell in header if cell])
     place = {key(cell): k for k, cell in enumerate(header) if cell}
     targets = list(dict.fromkeys(place[key(target)] for target in layout.targets))
     skipped = {*targets, *(place.get(key(column)) for column in layout.ignored)}
-    inputs = [k for k in place.values() if k not in skipped]
-    table.check_columns(name, len(inputs))
-    # A first column without a name holds the rows' own, as pandas and R write them.
-    unnamed = [k for k, cell in enumerate(header) if k and not cell]
-    below = list(csv.reader(head[n_above + 1 :], delimiter=separator))
-    cells = {row[k].strip() for row in below for k in [*inputs, *targets] if k < len(row)}
-    decimal = layout.decimal or _decimal_mark(name, cells, separator)
+    coded = [k for k in place.values() if k not in skipped and layout.is_categorical(header[k])]
+    inputs = [k for k in place.values() if k not in skipped and k not in coded]
+    table.check_columns(name, len(inputs) + len(coded))
+    below = [row.cells for row in sheet.head if row.line >= start]
+    cells = {row[k] for row in below for k in inputs if k < len(row)}
+    answers = {row[k] for row in below for k in targets if k < len(row)}
+    # Labels such as 1.10 say nothing of the decimal mark.
+    cells |= set() if layout.targets_are == "classes" else answers
+    decimal = layout.decimal or _decimal_mark(name, cells, sheet.separator)
 
-    gaps, blocks, answers = table.Gaps(name), [], []
-    for chunk in _chunks(name, path, n_above, separator, decimal, len(header), inputs):
-        if stray := [k + 1 for k in [*unnamed, len(header)] if chunk[k].notna().any()]:
-            row = chunk[stray[0] - 1].first_valid_index()
-            raise ValueError(
-                f"row {row} of {name} has a value in column {stray[0]}, which has no name"
-            )
-        numbers = _numbers(name, chunk[inputs], header, decimal)
-        answer = chunk[targets].apply(_number_or_label, decimal=decimal)
-        gaps.note(
-            np.hstack([table.out_of_range(numbers), table.unusable_targets(answer)]),
-            chunk.index,
-            [header[k] for k in [*inputs, *targets]],
-        )
-        blocks.append(numbers)
-        answers.append(answer)
-    gaps.report()
+    blocks, texts = [], []
+    captions: dict[int, str] = {}
+    for chunk in _chunks(name, sheet, header, start, decimal, inputs):
+        captions |= totals.captions(chunk)
+        blocks.append(_numbers(name, chunk[inputs], header, decimal))
+        texts.append(chunk[targets + coded])
     if not blocks:
         raise ValueError(f"{name} has a header and no rows")
-    named = pd.concat(answers).set_axis([header[k] for k in targets], axis=1)
-    ignored = [column for column in layout.ignored if key(column) in place]
-    return Table(name, np.concatenate(blocks), [header[k] for k in inputs], named, ignored)
-
-
-def _find_header(name: str, head: list[str], targets: Sequence[str]) -> tuple[int, str, list[str]]:
-    """Return the number of lines above the header, the separator, and the columns' names."""
-    rows = [
-        (number, separator, [cell.strip() for cell in cells])
-        for number, line in enumerate(head)
-        for separator in _SEPARATORS
-        if separator in line
-        for cells in csv.reader([line], delimiter=separator, skipinitialspace=True)
-    ]
-    filled = [sum(map(bool, cells)) for *_, cells in rows]
-    wanted = set(map(key, targets))
-    # A line such as "Target,price" above the table names a target too, but is narrower.
-    naming = [k for k, (*_, cells) in enumerate(rows) if wanted <= set(map(key, cells))]
-    if naming:
-        return rows[max(naming, key=filled.__getitem__)]
-    if not rows:
-        raise ValueError(f"{name} has no columns separated by commas, semicolons, tabs or bars")
-    likely = rows[filled.index(max(filled))][2]
-    absent = [target for target in targets if key(target) not in map(key, likely)]
-    raise ValueError(
-        f"{name} has no column {listed(absent)}; its header seems to be {listed(likely)}"
+    text = pd.concat(texts).rename(columns=dict(enumerate(header)))
+    if decimal == "," and layout.targets_are != "classes":
+        _refuse_thousands(name, text.iloc[:, : len(targets)])
+    text = text.map(cache(partial(_label, decimal=decimal)), na_action="ignore")
+    return Table(
+        name,
+        np.concatenate(blocks),
+        [header[k] for k in inputs],
+        text.iloc[:, : len(targets)],
+        text.iloc[:, len(targets) :],
+        ignored=[column for column in layout.ignored if key(column) in place],
+        rows=text.index.to_numpy(),
+        captions=captions,
     )
 
 
 def _decimal_mark(name: str, cells: set[str], separator: str) -> str:
     """Return the mark that the first rows use, unless it could as well divide thousands."""
     marked = {cell: match[1] for cell in sorted(cells) if (match := _WITH_MARK.fullmatch(cell))}
-    if separator == "," and "," not in marked.values():
+    if separator in ", " and "," not in marked.values():
         return "."
     sure = [mark for cell, mark in marked.items() if not _LIKE_THOUSANDS.fullmatch(cell)]
     if marked and not sure:
@@ -113,54 +132,77 @@ def _decimal_mark(name: str, cells: set[str], separator: str) -> str:
     return max(".,", key=sure.count)
 
 
-def _chunks(
-    name: str, path: Path, n_above: int, separator: str, decimal: str, width: int, inputs: list[int]
-) -> Iterator[pd.DataFrame]:
-    """Yield the rows that are not blank, numbered as a spreadsheet shows them.
+def _refuse_thousands(name: str, targets: pd.DataFrame) -> None:
+    for column, cells in targets.items():
+        for row, cell in cells.dropna().items():
+            if "." in cell and _LIKE_THOUSANDS.fullmatch(cell.strip()):
+                raise ValueError(
+                    f"row {row}, column {column!r} of {name} holds {cell!r} among decimal commas; "
+                    "save numbers without thousands separators, or say that the targets are classes"
+                )
 
-    One column beyond the header's catches a separator at the end of a line.
-    """
-    with path.open(encoding="utf-8-sig") as stream, _complaints(name, n_above + 1):
-        # Skipped here, because a stray quotation mark in a title would mislead pandas.
-        for _ in range(n_above + 1):
-            stream.readline()
-        reader = pd.read_csv(
-            stream,
-            sep=separator,
+
+def _chunks(
+    name: str, sheet: Sheet, header: list[str], start: int, decimal: str, inputs: list[int]
+) -> Iterator[pd.DataFrame]:
+    """Yield the rows from a line on, numbered as a spreadsheet shows them."""
+    width = len(header)
+    rows = (row for row in sheet if row.line >= start and not _is_remark(row))
+    while batch := list(itertools.islice(rows, max(1, _CELLS_PER_CHUNK // width))):
+        if (batch[-1].number - start) * width > table.MAX_CELLS:
+            raise ValueError(f"{name} has more than the limit of {table.MAX_CELLS:,} cells")
+        for row in batch:
+            _check_row(name, row, width)
+        # The rows are whole by now, and pandas reads numbers four times as fast as `csv`.
+        lines = [sheet.separator.join(map(str, range(width))), *(row.text for row in batch)]
+        chunk = pd.read_csv(
+            io.BytesIO("\n".join(lines).encode()),
+            sep=sheet.separator,
             decimal=decimal,
-            names=range(width + 1),
-            dtype=dict.fromkeys(set(range(width + 1)) - set(inputs), object),
+            header=0,
+            names=range(width),
+            usecols=range(width),
+            dtype=dict.fromkeys(set(range(width)) - set(inputs), object),
             index_col=False,
             skip_blank_lines=False,
             skipinitialspace=True,
             keep_default_na=False,
             na_values=_MISSING,
             low_memory=False,
-            chunksize=max(1, _CELLS_PER_CHUNK // width),
+        ).set_axis([row.number for row in batch])
+        # A first column without a name holds the rows' own, as pandas and R write them.
+        for k in range(1, width):
+            if not header[k] and (number := chunk[k].first_valid_index()) is not None:
+                raise _nameless(name, number, k)
+        # Looking at every cell is slow, and only a row without its first can be blank.
+        if chunk[0].isna().any():
+            chunk = chunk.dropna(how="all")
+        if len(chunk):
+            yield chunk
+
+
+def _is_remark(row: Row) -> bool:
+    return row.text.startswith("# ") and not any(map(is_number, row.cells))
+
+
+def _check_row(name: str, row: Row, width: int) -> None:
+    lines = row.text.split("\n") if "\n" in row.text else []
+    if lines and all(line.count(row.separator) >= width - 1 for line in lines if line):
+        raise ValueError(
+            f"line {row.line} of {name} has a quotation mark that is not closed until line "
+            f"{row.line + len(lines) - 1}, which would make one row of several; remove both"
         )
-        for chunk in reader:
-            if len(chunk) and chunk.index[-1] * width > table.MAX_CELLS:
-                raise ValueError(f"{name} has more than the limit of {table.MAX_CELLS:,} cells")
-            chunk.index += n_above + 2
-            # Looking at every cell is slow, and only a row without its first can be blank.
-            if chunk[0].isna().any():
-                chunk = chunk.dropna(how="all")
-            if len(chunk):
-                yield chunk
+    if row.text.count(row.separator) >= width:
+        for k, cell in enumerate(row.cells[width:], width):
+            if cell not in _MISSING:
+                raise _nameless(name, row.number, k)
 
 
-@contextmanager
-def _complaints(name: str, n_skipped: int) -> Iterator[None]:
-    """Restate what pandas objects to, with the file's name and its true line numbers."""
-    try:
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            yield
-    except pd.errors.ParserWarning:
-        raise ValueError(f"{name} has rows with more cells than its header has names") from None
-    except pd.errors.ParserError as error:
-        if line := re.search(r"fields in line (\d+)", str(error)):
-            error.args = (f"row {int(line[1]) + n_skipped} has more cells than the header",)
-        raise ValueError(f"cannot read {name} as CSV: {error}") from None
+def _nameless(name: str, row: int, column: int) -> ValueError:
+    return ValueError(
+        f"row {row} of {name} has a value in column {column + 1}, which has no name; name the "
+        "column, or put quotes round a cell that holds the separator"
+    )
 
 
 def _numbers(name: str, chunk: pd.DataFrame, header: list[str], decimal: str) -> Array:
@@ -168,13 +210,13 @@ def _numbers(name: str, chunk: pd.DataFrame, header: list[str], decimal: str) ->
     read = {}
     for k in chunk.select_dtypes(exclude=["number", "bool"]):
         read[k] = _parsed(chunk[k], decimal)
-        if (is_text := read[k].isna() & chunk[k].notna()).any():
-            row = is_text.idxmax()
-            raise ValueError(
-                f"row {row}, column {header[k]!r} of {name} holds {chunk[k][row]!r}, which is no "
-                f"number with the decimal mark {decimal!r}; correct it, or leave the column out "
-                "with --ignore or ignore=[...]"
-            )
+        for row, cell in chunk[k][read[k].isna()].dropna().items():
+            if cell.strip() not in _MISSING and not totals.is_caption(cell):
+                raise ValueError(
+                    f"row {row}, column {header[k]!r} of {name} holds {cell!r}, which is no number "
+                    f"with the decimal mark {decimal!r}; correct it, or name the column in "
+                    "--categorical or --ignore (categorical=[...] or ignore=[...])"
+                )
     return (
         pd.DataFrame(dict(chunk.items()) | read).to_numpy(float) if read else chunk.to_numpy(float)
     )
@@ -188,6 +230,10 @@ def _parsed(column: pd.Series, decimal: str) -> pd.Series:
     return pd.to_numeric(text.str.lower().replace({"true": "1", "false": "0"}), errors="coerce")
 
 
-def _number_or_label(column: pd.Series, decimal: str) -> pd.Series:
-    numbers = _parsed(column, decimal)
-    return column.where(numbers.isna(), numbers)
+def _label(cell: str, decimal: str) -> str | bool | None:
+    """Keep a cell as text, with the signs of a number as Python writes them."""
+    if (cell := cell.strip()) in _MISSING:
+        return None
+    if is_number(cell):
+        return cell.replace(decimal, ".").replace("\N{MINUS SIGN}", "-")
+    return _TRUTHS.get(cell.lower(), cell)

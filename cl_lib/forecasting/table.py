@@ -2,41 +2,69 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from cl_lib.model.delimited import ENCODING
 
 MAX_COLUMNS = 4096
 MAX_OUTPUTS = 1000
 # What a file may hold. Arrays that are already in memory may be of any length.
 MAX_CELLS = 250_000_000
 MAX_MAGNITUDE = 1e30
-_MAX_LISTED = 5
+MAX_LISTED = 5
+
+
+Kind = Literal["auto", "classes", "numbers"]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user says about the tables: the targets, other columns to skip, the decimal mark."""
+    """What the user says about the tables. The fields are the arguments of `forecast`."""
 
     targets: Sequence[str] = ()
     ignored: Sequence[str] = ()
     decimal: str | None = None
+    categorical: Sequence[str] = ()
+    targets_are: Kind = "auto"
+    header: bool = True
+    encoding: str = ENCODING
+    separator: str | None = None
+    drop_incomplete: bool = False
+
+    def is_categorical(self, column: object) -> bool:
+        """Tell whether a column is to be coded one-hot."""
+        return key(str(column)) in map(key, self.categorical)
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Finite inputs and complete targets. A column with no name goes by its index."""
+    """Numeric inputs, targets and categories. A column with no name goes by its index.
+
+    Attributes:
+        rows: The rows' numbers, as the user would count them.
+        captions: Cells such as "Total", by their rows' numbers. None for arrays, which have no
+            totals.
+        n_incomplete: The number of rows that were dropped for their missing values.
+        notes: What the user should know about the rows.
+    """
 
     name: str
     inputs: NDArray[Any]
     input_names: Sequence[str | int]
     targets: pd.DataFrame
+    categories: pd.DataFrame
+    rows: NDArray[np.intp]
     ignored: Sequence[str] = ()
     image_shape: tuple[int, ...] = ()
+    captions: Mapping[int, str] | None = None
+    n_incomplete: int = 0
+    notes: Sequence[str] = ()
 
 
 def key(name: str) -> str:
@@ -46,8 +74,8 @@ def key(name: str) -> str:
 
 def listed(items: Sequence[object], total: int | None = None, separator: str = ", ") -> str:
     """Return the first few of some names, or of so many places."""
-    shown = separator.join(map(repr if total is None else str, items[:_MAX_LISTED]))
-    more = (total or len(items)) - min(len(items), _MAX_LISTED)
+    shown = separator.join(map(repr if total is None else str, items[:MAX_LISTED]))
+    more = (total or len(items)) - min(len(items), MAX_LISTED)
     return f"{shown} and {more:,} more" if more else shown
 
 
@@ -69,41 +97,6 @@ def check_distinct(name: str, columns: Sequence[str | int]) -> None:
         raise ValueError(f"{name} has several columns of one name: {listed(repeated)}")
 
 
-class Gaps:
-    """Collects the places of missing values, a block of rows at a time."""
-
-    def __init__(self, name: str) -> None:
-        self._name, self._count = name, 0
-        self._places: list[str] = []
-
-    def note(self, unusable: NDArray[np.bool_], rows: Any, columns: Any, word: str = "row") -> None:
-        """Record a block, given the numbers of its rows and the names of its columns."""
-        if count := int(unusable.sum()):
-            self._count += count
-            for row, column in np.argwhere(unusable)[: _MAX_LISTED - len(self._places)]:
-                self._places.append(f"{word} {rows[row]}, column {columns[column]!r}")
-
-    def report(self) -> None:
-        """Raise if any value was missing."""
-        if self._count:
-            raise ValueError(
-                f"{self._name} has values that are missing (blank, NA, NaN, infinite or over "
-                f"{MAX_MAGNITUDE:g}) at {listed(self._places, self._count, '; ')}; fill them in, "
-                "or remove those rows"
-            )
-
-
 def out_of_range(values: NDArray[Any]) -> NDArray[np.bool_]:
     """Mark the numbers that are NaN, infinite or too large."""
     return ~(np.abs(values.astype(float, copy=False)) <= MAX_MAGNITUDE)
-
-
-def unusable_targets(targets: pd.DataFrame) -> NDArray[np.bool_]:
-    """Mark the targets that are absent or blank, or are numbers out of range."""
-    marks = []
-    for _, column in targets.items():
-        too_large = pd.to_numeric(column, errors="coerce").astype(float).abs() > MAX_MAGNITUDE
-        is_text = not pd.api.types.is_numeric_dtype(column)
-        blank = is_text and column.astype(str).str.strip() == ""
-        marks.append(column.isna() | too_large | blank)
-    return np.column_stack(marks)

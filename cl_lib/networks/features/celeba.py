@@ -1,6 +1,5 @@
 """Read CelebA: a folder of images, their list of attributes, and their list of partitions."""
 
-import csv
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cl_lib.model.delimited import ENCODING, Sheet
 from cl_lib.model.streams import Streams
 
 # CelebA's own list of attributes has 27 MB.
@@ -38,12 +38,19 @@ class Faces:
     unused: list[str]
 
 
-def read_celeba(folder: Path, attributes: Path, partition: Path | None, seed: int = 0) -> Faces:
+def read_celeba(
+    folder: Path,
+    attributes: Path,
+    partition: Path | None,
+    seed: int = 0,
+    encoding: str = ENCODING,
+    separator: str | None = None,
+) -> Faces:
     """Match the lists to the folder, without opening an image.
 
     With no partition, a random tenth of the images is for validation, and another for the test.
     """
-    answers = read_attributes(attributes)
+    answers = read_attributes(attributes, encoding, separator)
     names = answers.index.tolist()
     present = {path.name for path in folder.iterdir()}
     # CelebA's PNG edition shares the lists of the JPEG one.
@@ -61,7 +68,7 @@ def read_celeba(folder: Path, attributes: Path, partition: Path | None, seed: in
         ordered = np.repeat([0, 1, 2], [len(names) - 2 * tenth, tenth, tenth])
         split = Streams(seed)["split"].permutation(ordered)
     else:
-        parts = read_partition(partition)
+        parts = read_partition(partition, encoding, separator)
         _require_none([name for name in names if name not in parts], attributes, str(partition))
         split = np.array([parts[name] for name in names])
         if empty := {0, 1, 2} - set(split.tolist()):
@@ -73,13 +80,15 @@ def read_celeba(folder: Path, attributes: Path, partition: Path | None, seed: in
     return Faces([folder / file for file in files], answers, split, sorted(unused))
 
 
-def read_attributes(path: Path) -> pd.DataFrame:
+def read_attributes(
+    path: Path, encoding: str = ENCODING, separator: str | None = None
+) -> pd.DataFrame:
     """Return a table of booleans, with a row for each image and a column for each attribute.
 
     CelebA's file has the number of images, then the attributes' names, then for each image its
     name and ±1 for each attribute. Its CSV edition has no count, and a name for the first column.
     """
-    rows = _rows(path)
+    rows = _rows(path, encoding, separator)
     where, header = _next(rows, path)
     count = None
     if len(header) == 1 and header[0].isdecimal():
@@ -124,10 +133,12 @@ def read_attributes(path: Path) -> pd.DataFrame:
     return pd.DataFrame(values > 0, list(found), names)
 
 
-def read_partition(path: Path) -> dict[str, int]:
+def read_partition(
+    path: Path, encoding: str = ENCODING, separator: str | None = None
+) -> dict[str, int]:
     """Return each image's part, from lines of its name and 0, 1 or 2, with or without a header."""
     parts: dict[str, int] = {}
-    for index, (line, cells) in enumerate(_rows(path)):
+    for index, (line, cells) in enumerate(_rows(path, encoding, separator)):
         # An image's name has a suffix, and a column's has none.
         if index == 0 and len(cells) == 2 and cells[1] not in _PARTS and "." not in cells[0]:
             continue
@@ -138,27 +149,11 @@ def read_partition(path: Path) -> dict[str, int]:
     return parts
 
 
-def _rows(path: Path) -> Iterator[_Row]:
+def _rows(path: Path, encoding: str, separator: str | None) -> Iterator[_Row]:
     """Yield the place and the cells of each line that has any."""
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a list")
-    try:
-        lines = path.read_text(encoding="utf-8-sig").rstrip().split("\n")
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it as that") from None
-    separator = max(",;\t", key=lines[-1].count)
-    if separator not in lines[-1]:
-        separator = " "
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield f"{path}, line {reader.line_num}", cells
-    except csv.Error as error:
-        raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
+    return ((f"{path}, line {row.line}", row.filled) for row in Sheet(path, encoding, separator))
 
 
 def _next(rows: Iterator[_Row], path: Path) -> _Row:

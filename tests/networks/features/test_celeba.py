@@ -58,7 +58,7 @@ def test_each_form_of_the_partition_gives_the_same_parts(tmp_path, text):
         (read_attributes, OFFICIAL.replace("02.", "01."), "line 4: 000001.jpg is listed twice"),
         (read_attributes, OFFICIAL.replace("Smiling", "Bald"), "name of its own, got 'Bald'"),
         (read_attributes, "a.jpg 1 -1\nb.jpg 1 1", "line 1: the attributes' names must come"),
-        (read_attributes, 'id,Bald\n"a.jpg,1', "line 2: unexpected end"),
+        (read_attributes, 'id,Bald\n"a.jpg,1', "quotation mark that is not closed"),
         (read_attributes, OFFICIAL.encode("utf-16"), "not UTF-8"),
         (read_attributes, OFFICIAL * 5, "larger than the limit of 200 bytes"),
         (read_partition, "a.jpg 3\nb.jpg 0", "line 1: expected an image and 0, 1 or 2"),
@@ -100,6 +100,13 @@ def test_the_lists_are_matched_by_name_and_to_the_png_edition(paths):
     faces = read_celeba(*paths)
     assert faces.paths[2:4] == [paths[0] / NAMES[2], png]
     assert (faces.split.tolist(), faces.unused) == (SPLIT, [])
+
+
+def test_the_lists_encoding_can_be_named(paths, capsys):
+    for path in paths[1:]:
+        write(path, path.read_text().replace("Green", "Grün").encode("utf-16"))
+    assert run(paths, "--encoding", "utf-16", "--method", "heads", "--json") == 0
+    assert "Grün" in json.loads(capsys.readouterr().out)["results"][0]["rules"]
 
 
 def test_the_seed_fixes_a_random_split(paths):
