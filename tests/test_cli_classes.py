@@ -68,6 +68,17 @@ def test_imagenets_layout_is_tested_on_val_and_other_files_are_named(run, monkey
     assert str(notes) in err
 
 
+def test_nested_folders_are_not_guessed_and_the_classes_are_named(run):
+    for writer in ("ann", "bob"):
+        write_images(Path("root", writer))
+    error = run("root --backbone directions", status=2).err
+    assert "--class-level 1 for 2 like 'ann'" in error
+    assert "last for 3 like '一', or --class-level all for 6 like 'ann/一'" in error
+    out, err = run("root --backbone directions --class-level last --method means --json")
+    assert json.loads(out)["classes"] == ["一", "十", "口"]
+    assert "found 3 classes: 一, 十, 口" in err
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -77,6 +88,8 @@ def test_imagenets_layout_is_tested_on_val_and_other_files_are_named(run, monkey
         ("gnt --test gnt/1001-c.gnt", "is part of the train set"),
         ("gnt --owm-batch 2.5", "'2.5' is not a whole number"),
         ("gnt --softmax-lr 0", "softmax_lr must be in (0"),
+        ("gnt --class-level 0", "--class-level must be last, all, or levels"),
+        ("gnt --class-level 1", "--class-level is for folders of images"),
         ("gnt --seed -1", "seed must be an integer of at least 0"),
         ("saved.npz --backbone resnet50", "saved features take no --backbone"),
         ("saved.npz --squared-lr 1e9", "SGD diverged at the learning rate 1e+09"),

@@ -9,17 +9,18 @@ import pandas as pd
 import xarray as xr
 
 from cl_lib.checks import standard_error
-from cl_lib.cli import options, report
+from cl_lib.cli import options, report, text
 
 _SOURCE = click.Path(exists=True, path_type=Path)
 _METHODS = ("joint", "owm", "sgd", "means", "lda")
 _FILES_NAMED = 5
+_CLASSES_NAMED = 10
 
 
-def _parse_sizes(text: str) -> list[int]:
-    parts = [part.strip() for part in str(text).split(",")]
+def _parse_sizes(given: str) -> list[int]:
+    parts = [part.strip() for part in str(given).split(",")]
     if not all(part.isdecimal() for part in parts):
-        raise ValueError(f"{text!r} is not a whole number, or several separated by commas")
+        raise ValueError(f"{given!r} is not a whole number, or several separated by commas")
     return [int(part) for part in parts]
 
 
@@ -28,6 +29,12 @@ def _parse_sizes(text: str) -> list[int]:
 @click.option("--test", type=_SOURCE, help="The test set.  [default: a fifth of each class]")
 @click.option(
     "--validation", type=_SOURCE, help="Where alpha is chosen.  [default: a tenth of each class]"
+)
+@click.option(
+    "--class-level",
+    metavar="N[,N...]|last|all",
+    help="Which of an image's nested folders name its class: 1 is the top one, last is the one "
+    "that holds it, and all is its whole path.",
 )
 @click.option(
     "--backbone",
@@ -56,6 +63,7 @@ def classes(
     source: Path,
     test: Path | None,
     validation: Path | None,
+    class_level: str | None,
     backbone: str | None,
     device: str,
     n_seeds: int,
@@ -72,20 +80,26 @@ def classes(
     \b
     Examples:
       cl-lib classes imagenet --backbone resnet152
+      cl-lib classes alphabets --class-level all --backbone directions
       cl-lib classes HWDB1.1trn_gnt --test HWDB1.1tst_gnt
       cl-lib classes features.npz --method owm --owm-batch 50,5 --json
     """
-    from cl_lib.networks.features import sources
+    from cl_lib.networks.features import folders, sources
     from cl_lib.networks.owm import splits
     from cl_lib.networks.owm.classes import learn_classes, learners
 
     learners(**settings)
+    if class_level is not None:
+        folders.check_level(class_level)
     named = {name: path for name, path in [("test", test), ("validation", validation)] if path}
     paths = sources.splits_in(source, named)
     _require_apart(paths)
-    found = {name: sources.find(path) for name, path in paths.items()}
+    found = {name: sources.find(path, class_level) for name, path in paths.items()}
     # Features can take hours, so whatever the labels can reveal is refused first.
-    splits.divide({name: part.labels for name, part in found.items()}, seed)
+    names = splits.divide({name: part.labels for name, part in found.items()}, seed)[0].tolist()
+    in_folders = any(part.backbone == sources.PHOTOGRAPHS for part in found.values())
+    if class_level and not in_folders:
+        raise click.UsageError("--class-level is for folders of images")
     if backbone and all(part.saved is not None for part in found.values()):
         raise click.UsageError("saved features take no --backbone")
     backbone = backbone or next((p.backbone for p in found.values() if p.backbone), "")
@@ -97,6 +111,10 @@ def classes(
         click.echo(
             f"cl-lib: ignored {len(ignored):,} hidden or other files: {listed}{more}", err=True
         )
+    if in_folders:
+        more = " and more, which --json lists" if len(names) > _CLASSES_NAMED else ""
+        listed = text.joined(names[:_CLASSES_NAMED])
+        click.echo(f"cl-lib: found {len(names):,} classes: {listed}{more}", err=True)
     data = {name: part.read(backbone, device, progress=True) for name, part in found.items()}
     result = learn_classes(
         data["train"],
@@ -108,7 +126,7 @@ def classes(
         progress=True,
     )
     origins = {name: str(paths.get(name, "held out")) for name in ("train", "validation", "test")}
-    _show(result.assign_attrs(origins, backbone=backbone or None), ignored, as_json)
+    _show(result.assign_attrs(origins, backbone=backbone or None), names, ignored, as_json)
 
 
 def _require_apart(paths: dict[str, Path]) -> None:
@@ -118,7 +136,7 @@ def _require_apart(paths: dict[str, Path]) -> None:
                 raise click.UsageError(f"the {name} set {path} is part of the {other} set {around}")
 
 
-def _show(result: xr.Dataset, ignored: list[str], as_json: bool) -> None:
+def _show(result: xr.Dataset, names: list[str], ignored: list[str], as_json: bool) -> None:
     table = result[["accuracy", "validation_accuracy"]].mean("seed").to_dataframe()
     if result.sizes["seed"] > 1:
         table.insert(1, "accuracy_se", standard_error(result.accuracy).to_series())
@@ -126,7 +144,9 @@ def _show(result: xr.Dataset, ignored: list[str], as_json: bool) -> None:
     if as_json:
         table["alpha"] = pd.Series(result.alpha.T.values.tolist(), table.index)
         rows = table.reset_index().to_dict("records")
-        click.echo(json.dumps({"settings": about, "ignored": ignored, "results": rows}))
+        click.echo(
+            json.dumps({"settings": about, "classes": names, "ignored": ignored, "results": rows})
+        )
         return
     origin = f" from {about['backbone']}" if about["backbone"] else ""
     click.echo(

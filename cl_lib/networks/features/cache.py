@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cl_lib.model import writing
 from cl_lib.networks import mnist
 
 Features = NDArray[np.float32]
@@ -49,12 +49,5 @@ def read(path: Path, n_rows: int) -> Features | None:
 def write(path: Path, features: Features) -> None:
     """Cache features, whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as stream:
-            np.save(stream, features, allow_pickle=False)
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing.whole(path) as stream:
+        np.save(stream, features, allow_pickle=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cl_lib.networks.features import images
+from cl_lib.networks.features import folders, images
 from cl_lib.networks.features.backbone import DIRECTIONS, Part, features_of, in_parts
 from cl_lib.networks.features.cache import Features
 from cl_lib.networks.features.gnt import GntFile
@@ -43,13 +43,13 @@ def splits_in(root: Path, given: Mapping[str, Path]) -> dict[str, Path]:
 
     With no other test set, `val` is the test set, as it is in published results on ImageNet.
     """
-    folders = [p for p in root.iterdir() if p.is_dir() and not _hidden(p)] if root.is_dir() else []
-    named = {folder.name.lower(): folder for folder in folders}
+    inside = [p for p in root.iterdir() if p.is_dir() and not _hidden(p)] if root.is_dir() else []
+    named = {folder.name.lower(): folder for folder in inside}
     held_out = [named[name] for name in _HELD_OUT if name in named]
     # Without a held-out folder, "train" may be a class, beside "bus".
-    if "train" not in named or not (held_out or len(folders) == 1):
+    if "train" not in named or not (held_out or len(inside) == 1):
         return {"train": root, **given}
-    if len(folders) > len(held_out) + 1 or len(held_out) > 1 + ("test" in named):
+    if len(inside) > len(held_out) + 1 or len(held_out) > 1 + ("test" in named):
         raise ValueError(
             f"cannot tell the splits among the folders of {root}; name the training set and the "
             "test set each by its own path"
@@ -60,10 +60,13 @@ def splits_in(root: Path, given: Mapping[str, Path]) -> dict[str, Path]:
     return {"train": named["train"], **splits, **given}
 
 
-def find(path: Path) -> Source:
-    """List and label the samples at a path, without decoding an image."""
+def find(path: Path, level: str | None = None) -> Source:
+    """List and label the samples at a path, without decoding an image.
+
+    `level` says which folders name an image's class, as in `folders.classes_of`.
+    """
     if path.is_dir():
-        return _in_folder(path)
+        return _in_folder(path, level)
     if path.suffix.lower() == ".npz":
         features, labels = read_saved(path)
         return Source(labels, saved=features)
@@ -72,7 +75,7 @@ def find(path: Path) -> Source:
     raise ValueError(f"{path} is not a folder, a .gnt file or an .npz file")
 
 
-def _in_folder(root: Path) -> Source:
+def _in_folder(root: Path, level: str | None) -> Source:
     files = list(_files(root, frozenset()))
     pictures = [path for path in files if _suffix(path) in images.SUFFIXES]
     gnt = [path for path in files if _suffix(path) == ".gnt"]
@@ -83,14 +86,10 @@ def _in_folder(root: Path) -> Source:
         return _in_gnt_files(gnt, ignored)
     if not pictures:
         raise ValueError(f"{root} holds no images and no .gnt files")
-    if loose := [path for path in pictures if path.parent == root]:
-        raise ValueError(
-            f"{loose[0]} has no class; put each image in a folder that is named for its class"
-        )
-    labels = [path.parts[len(root.parts)] for path in pictures]
-    classes = {path.name for path in root.iterdir() if path.is_dir() and not _hidden(path)}
-    if empty := sorted(classes.difference(labels)):
-        raise ValueError(f"the class folder {root / empty[0]} holds no images")
+    labels = folders.classes_of(root, pictures, level)
+    tops = {path.name for path in root.iterdir() if path.is_dir() and not _hidden(path)}
+    if empty := sorted(tops.difference(path.parts[len(root.parts)] for path in pictures)):
+        raise ValueError(f"the folder {root / empty[0]} holds no images")
     return Source(np.array(labels), None, in_parts(pictures), ignored, PHOTOGRAPHS)
 
 

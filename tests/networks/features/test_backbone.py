@@ -1,9 +1,10 @@
+import struct
 import sys
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import nn
 
 from cl_lib.networks.features import backbone, cache, images
@@ -141,7 +142,63 @@ def test_a_photograph_is_turned_upright_and_its_suffix_is_not_trusted(tmp_path):
     assert images.read_image(tmp_path / "turned.png").size == (4, 8)
 
 
+@pytest.mark.parametrize("orientation", range(10))
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_each_orientation_is_pillows(tmp_path, orientation, name):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(np.arange(18, dtype=np.uint8).reshape(2, 3, 3)).save(tmp_path / name, exif=exif)
+    with Image.open(tmp_path / name) as image:
+        np.testing.assert_array_equal(
+            images.read_image(tmp_path / name), ImageOps.exif_transpose(image)
+        )
+
+
+def exif_of(*tags):
+    """Pack tags of a number, a type, a count and four bytes, which need not suit each other."""
+    packed = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+    return b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + packed + bytes(4)
+
+
+TURNED = (0x0112, 3, 1, b"\6")
+
+
+@pytest.mark.parametrize(
+    ("exif", "size"),
+    [
+        (exif_of(TURNED, (0x011A, 2, 3, b"72")), (4, 8)),
+        (exif_of(TURNED, (0x0128, 2, 4, b"dpi")), (4, 8)),
+        (exif_of(TURNED, (0x8769, 4, 1, b"\xff\xff")), (4, 8)),
+        (exif_of((0x0112, 2, 3, b"up")), (8, 4)),
+        (b"Exif\0\0nonsense", (8, 4)),
+    ],
+    ids=["text for a fraction", "text for a number", "lost block", "text for a turn", "no EXIF"],
+)
+@pytest.mark.parametrize("name", ["odd.jpg", "odd.png"])
+def test_odd_exif_does_not_stop_a_run(tmp_path, exif, size, name):
+    Image.new("RGB", (8, 4)).save(tmp_path / name, exif=exif)
+    assert images.read_image(tmp_path / name).size == size
+
+
+def test_whatever_a_decoder_raises_names_the_file(paths, monkeypatch):
+    monkeypatch.setattr(Image.Image, "convert", lambda *_: [][0])
+    with pytest.raises(ValueError, match=r"cannot read the image .*0\.png: list index"):
+        images.read_image(paths[0])
+
+
+@pytest.mark.parametrize("white", [255, 1023, 4095, 65535])
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_pgm_of_any_depth_is_scaled_by_its_own_white(tmp_path, white, plain):
+    greys = np.array([0, round(white * 100 / 255), white], ">u2" if white > 255 else "u1")
+    body = " ".join(map(str, greys)).encode() if plain else greys.tobytes()
+    (tmp_path / "a.pgm").write_bytes(f"P{2 if plain else 5} 3 1 {white}\n".encode() + body)
+    assert np.asarray(images.read_image(tmp_path / "a.pgm"))[0, :, 0].tolist() == [0, 100, 255]
+
+
 def test_pixels_of_unknown_range_are_refused(tmp_path):
     Image.new("F", (4, 4), 0.5).save(tmp_path / "float.tif")
     with pytest.raises(ValueError, match=r"float\.tif: its 32-bit pixels"):
         images.read_image(tmp_path / "float.tif")
+    Image.new("I;16", (4, 4)).save(tmp_path / "signed.tif", tiffinfo={339: 2})
+    with pytest.raises(ValueError, match=r"signed\.tif: its pixels are signed"):
+        images.read_image(tmp_path / "signed.tif")

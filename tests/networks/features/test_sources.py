@@ -61,9 +61,45 @@ def test_a_class_may_be_nested_or_linked_and_other_files_are_listed():
     write_images(others[0], [1])
     others[1].touch()
     others[2].touch()
-    source = find(root)
+    source = find(root, "1")
     assert source.labels.tolist() == ["linked"] * 3 + ["一", "十", "口"]
     assert source.ignored == others
+
+
+def tree(folders):
+    for folder in folders.split():
+        Path("root", folder).mkdir(parents=True, exist_ok=True)
+        Path("root", folder, "0.png").touch()
+    return Path("root")
+
+
+@pytest.mark.parametrize(
+    ("folders", "level", "classes"),
+    [
+        ("ogham/1 ogham/2 runes/1", "all", "ogham/1 ogham/2 runes/1"),
+        ("ann/a ann/b bob/a", "last", "a b a"),
+        ("ann/a/x ann/b/x bob/a/y", "2", "a b a"),
+        ("ann/a/x ann/b/x bob/a/y", "2,3", "a/x b/x a/y"),
+        ("cat cat/more dog", "1", "cat cat dog"),
+        ("ann/a bob/a cy/b", "last", "a a b"),
+        ("testing training", "1", "testing training"),
+        ("seg_test/a seg_train/a", "all", "seg_test/a seg_train/a"),
+    ],
+)
+def test_folders_that_may_not_be_the_classes_need_a_level(folders, level, classes):
+    with pytest.raises(ValueError, match=r"folders .*--class-level"):
+        find(tree(folders))
+    assert find(Path("root"), level).labels.tolist() == classes.split()
+
+
+@pytest.mark.parametrize("folders", ["a/images b/images", "a/a b/b", "steam_train test_tube train"])
+def test_folders_that_leave_no_doubt_need_no_level(folders):
+    assert find(tree(folders)).labels.tolist() == [name.split("/")[0] for name in folders.split()]
+
+
+def test_an_image_above_the_level_is_named():
+    with pytest.raises(ValueError, match=r"dog.0\.png has no folder at level 2"):
+        find(tree("cat/a dog"), "2")
 
 
 @pytest.mark.parametrize(
