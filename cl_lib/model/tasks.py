@@ -85,8 +85,8 @@ class TaskSequence:
 
     An entry of task m's features has the correlation ``feature_similarity[m, n]`` with the
     same entry of task n's, and the readouts follow `readout_similarity` likewise. Both must
-    be correlation matrices to within 1e-8, and may be singular. Data frames are matched
-    by their labels. The sizes are as in `TaskPair`.
+    be correlation matrices to within 1e-8, or 1e-5 in single precision, and may be singular.
+    Data frames are matched by their labels. The sizes are as in `TaskPair`.
 
     `order` lists the task that each stage trains, and may repeat tasks or leave some out. None
     trains each once, by index. A task keeps its gate when it comes back.
