@@ -13,7 +13,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import chdtri, ndtri, stdtrit
 
-__all__ = ["assert_exceeds", "assert_matches", "standard_error"]
+__all__ = ["assert_exceeds", "assert_matches", "exceeds", "standard_error"]
 
 # The chance that a check excludes a true value, anywhere on its grid.
 LEVEL = 0.01
@@ -32,12 +32,14 @@ Rivals = Target | Sequence[Target]
 class Check:
     """The outcome of a check, described at the point that came closest to failing.
 
-    A check that fails is `undecided` if the runs are too few to show the opposite either.
+    A check that fails is `undecided` if the runs are too few to show the opposite either. A
+    match `needed_allowance` if its gap is more than noise can explain.
     """
 
     passed: bool
     description: str
     undecided: bool = False
+    needed_allowance: bool = False
 
     def __repr__(self) -> str:
         return self.description
@@ -97,8 +99,11 @@ def matches(
     chance = min(offset.t, MOST_STANDARD_ERRORS) * offset.error + ROUNDING
     tolerance = chance + offset.allowance
     passed, undecided = bool((gap <= tolerance).all()), False
-    if passed:
-        verdict = "Agrees" if (gap <= chance).all() else "Beyond the noise, within the allowance"
+    is_biased = bool((gap > offset.noise).any())
+    if passed and is_biased:
+        verdict = "Beyond the noise, within the allowance"
+    elif passed:
+        verdict = "Agrees" if (gap <= chance).all() else "Within the allowance"
     elif undecided := bool((gap <= offset.reach).all()):
         verdict = "Too few runs to tell"
     else:
@@ -118,11 +123,15 @@ def matches(
         which = "The rival" if len(others) == 1 else "The nearest rival"
         outcome = "excluded" if passed else "not excluded"
         numbers += f" {which} is {outcome}: gap {distance:.2g}, needed {needed:.2g}."
-    return Check(passed, f"{verdict}: {numbers}", undecided)
+    return Check(passed, f"{verdict}: {numbers}", undecided, passed and is_biased)
 
 
 def exceeds(samples: xr.DataArray, bound: Target = 0.0) -> Check:
-    """Make the check of `assert_exceeds` without raising."""
+    """Make the check of `assert_exceeds` without raising: it has `passed`, or is `undecided`.
+
+    >>> exceeds(xr.DataArray([0.9, 1.0, 1.1, 1.2], dims="seed"), 0.9).undecided
+    True
+    """
     offset = _Offset(samples, bound)
     margin, noise = offset.mean, offset.noise
     passed, refuted = bool((margin > noise).all()), bool((margin < -noise).any())

@@ -59,6 +59,9 @@ def test_the_effect_that_a_check_could_see_is_found_nine_times_in_ten(n_seeds):
 def test_the_allowance_adds_to_the_tolerance_and_its_use_is_reported():
     assert repr(assert_matches(runs(10), 3.2, allowance=0.5)).startswith("Agrees")
     assert repr(assert_matches(runs(10), 3.7, allowance=0.5)).startswith("Beyond the noise")
+    used = [assert_matches(runs(10), gap, allowance=0.5).needed_allowance for gap in (3.2, 3.7)]
+    assert used == [False, True]
+    assert repr(assert_matches(runs(3), 6, allowance=3)).startswith("Within the allowance")
     for expected in (3.8, -3.8):
         with pytest.raises(AssertionError, match=r"Disagrees: gap 3\.8, tolerance 3\.7"):
             assert_matches(runs(10), expected, allowance=0.5)
