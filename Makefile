@@ -78,7 +78,8 @@ mutants: $(INSTALLED) ## Plant errors in the formulas and update rules; see each
 results: $(INSTALLED) ## Rerun the slow experiments, MNIST's at laptop size, and store them
 	$(BIN)python scripts/store_results.py
 	$(BIN)python scripts/store_results.py --profile laptop
-	$(BIN)python scripts/store_results.py --profile paper four_pairs latent_plane
+	$(BIN)python scripts/store_results.py --profile paper four_pairs
+	$(BIN)python scripts/store_results.py --profile paper --runs 3 latent_plane
 	$(BIN)python scripts/store_results.py levelled_diagonal five_orders altered_pairs altered_forecasts
 
 check-install: $(INSTALLED) ## Install from a wheel and from git, and run outside the checkout

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy.special import ndtri
 
-from cl_lib.checks import STANDARD_ERRORS
+from cl_lib.checks import LEVEL
 from cl_lib.networks import load_mnist
 
 N_TRAIN, N_TEST, CHANCE = 20, 10, 0.1
@@ -40,5 +41,5 @@ if __name__ == "__main__":
 
     assert report["settings"]["n_features"] == 512
     noise = math.sqrt(CHANCE * (1 - CHANCE) / (10 * N_TEST))
-    assert accuracy["OWM, batch 50"] > CHANCE + STANDARD_ERRORS * noise
+    assert accuracy["OWM, batch 50"] > CHANCE - ndtri(LEVEL / 2) * noise
     assert run() == report, "the cached features give another result"

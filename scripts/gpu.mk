@@ -36,10 +36,10 @@ $(GPU_DONE)/tests: | gpu-ready
 	$(GPU_PYTEST) tests/networks/test_gpu.py
 	@touch $@
 
-gpu-figure-7: | gpu-ready
+gpu-figure-7: $(GPU_DONE)/tests | gpu-ready
 	$(GPU_SWEEPS) --figure 7
 
-gpu-sweeps: | gpu-ready
+gpu-sweeps: $(GPU_DONE)/tests | gpu-ready
 	$(GPU_SWEEPS)
 
 $(GPU_DONE)/benchmark.log: | gpu-ready

@@ -1,7 +1,7 @@
 """Run slow experiments and store their results in the package."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from time import monotonic, process_time
 
@@ -12,6 +12,7 @@ from cl_lib import sweeps
 from cl_lib.figures import catalog
 from cl_lib.model import writing
 from cl_lib.sweeps import files, linear, mnist, runner, store, unused
+from cl_lib.sweeps.sweep import Sweep
 
 OUT_OF_TIME = 75
 # After the main figure comes the deep network, which `laptop` shrinks to a quarter of its width.
@@ -35,10 +36,10 @@ def by_value(profile: str) -> list[str]:
     return list(dict.fromkeys([*shown, *sorted(epochs, key=epochs.__getitem__)]))
 
 
-def in_turn(names: Sequence[str], profile: str, options: sweeps.Runner) -> Iterator[xr.Dataset]:
+def in_turn(plan: Mapping[str, Sweep], options: sweeps.Runner) -> Iterator[xr.Dataset]:
     """Finish one sweep before starting the next, all within the one time limit."""
     start, limit = monotonic(), options.minutes
-    for name, sweep in zip(names, store.planned(names, profile), strict=True):
+    for name, sweep in plan.items():
         if limit is not None:
             if (left := limit - (monotonic() - start) / 60) <= 0:
                 raise TimeoutError
@@ -52,6 +53,7 @@ def in_turn(names: Sequence[str], profile: str, options: sweeps.Runner) -> Itera
 @click.option("--profile", type=click.Choice(["laptop", "paper"]), help="Run the MNIST sweeps.")
 @click.option("--figure", type=click.Choice(list(map(str, FIGURES_BY_VALUE))), help="Its sweeps.")
 @click.option("--missing", is_flag=True, help="Skip the sweeps that are stored as planned.")
+@click.option("--runs", type=click.IntRange(1), help="Make only the first so many runs of a sweep.")
 @click.option("--device", default="auto")
 @click.option("--minutes", type=float, help=f"Start nothing after so long, and exit {OUT_OF_TIME}.")
 def main(
@@ -59,6 +61,7 @@ def main(
     profile: str | None,
     figure: str | None,
     missing: bool,
+    runs: int | None,
     device: str,
     minutes: float | None,
 ) -> None:
@@ -72,13 +75,16 @@ def main(
         if profile:
             names = names or tuple(by_value(profile))
             plan = dict(zip(names, store.planned(names, profile), strict=True))
-            names = tuple(n for n in plan if not (missing and store.is_stored(n, plan[n])))
-            results = in_turn(names, profile, options)
+            plan = {name: sweep.first(runs) if runs else sweep for name, sweep in plan.items()}
+            plan = {n: s for n, s in plan.items() if not (missing and store.is_stored(n, s))}
+            names, results = tuple(plan), in_turn(plan, options)
         else:
             names = names or tuple(linear.EXPERIMENTS)
             if unknown := set(names) - set(store.EXPERIMENTS):
                 raise click.UsageError(f"{unknown.pop()} needs --profile, or is no experiment")
-            unused.warn("there is no --profile", missing=missing, **runner.chosen(options))
+            unused.warn(
+                "there is no --profile", missing=missing, runs=runs, **runner.chosen(options)
+            )
             results = (timed(store.EXPERIMENTS[name]) for name in names)
         paths = [store.path_of(name, profile) for name in names]
         for path in paths:

@@ -16,9 +16,10 @@ def _late_retention() -> xr.DataArray:
 @network_claim(
     "Section 7, Fig. 7A and B",
     "In a network, both scores are negative at (ρa, ρb) = (1, 0). At (0, 1), retention is high "
-    "and there is no transfer.",
-    f"{STORED}. We take high to mean over three quarters of what task 1 had gained, and no "
-    "transfer to mean less than 0.1 either way, for which we use the 64 runs from seed 1.",
+    "and there is next to no transfer.",
+    f"{STORED}. We take high to mean over three quarters of what task 1 had gained, and the "
+    "paper's zero, read from a map, to mean less than 0.1 either way. For that we use the 64 runs "
+    "from seed 1, which show that it is slightly above zero.",
 )
 def network_asymmetry() -> Evidence:
     plane = laptop("latent_plane")
@@ -30,8 +31,8 @@ def network_asymmetry() -> Evidence:
             "Negative transfer at (1, 0)": exceeds(-harmful.transfer),
             "Negative retention at (1, 0)": exceeds(-harmful.retention),
             "High retention at (0, 1)": exceeds(harmless.retention - 0.75 * gained),
-            "Transfer at (0, 1) above −0.1": exceeds(transfer, -0.1),
-            "And below 0.1": exceeds(-transfer, -0.1),
+            "Transfer at (0, 1) is positive": exceeds(transfer),
+            "But below 0.1": exceeds(-transfer, -0.1),
         }
     )
 

@@ -63,12 +63,13 @@ def permuted_adaptive_gating() -> Evidence:
 
 @network_claim(
     "Appendix E.3, Fig. 12D to F",
-    "With permuted labels too, the layer-wise penalty retains more than both of the others.",
+    "With permuted labels too, the layer-wise penalty retains more, on average, than both of the "
+    "others.",
     "The paper does not say which score it used, so we take accuracy, which is the kinder reading: "
     "by cross-entropy, a Euclidean penalty that learns little is on top at (0.8, 0.2). Against the "
-    "Euclidean penalty, the tops of the figure's curves at (0.2, 0.8) and (0.8, 0.2). Against the "
-    "diagonal, the mean over both pairs in new runs from seed 1, their number fixed first, at "
-    "λ = 0.3, where both did best.",
+    "Euclidean penalty, the tops of the figure's curves at (0.2, 0.8) and (0.8, 0.2), found in the "
+    "same runs. Against the diagonal, the mean over both pairs in new runs from seed 1, their "
+    "number fixed first, at λ = 0.3, where both did best.",
 )
 def permuted_layerwise() -> Evidence:
     def kept(name: str) -> list[xr.DataArray]:

@@ -88,11 +88,11 @@ def soft_threshold_needs_sampling() -> Evidence:
 @claim(
     "Appendix B.3",
     "With many latents, the thresholded input has the moments of α times the input, and the task "
-    "is learned almost as well as without the threshold.",
+    "is learned as well as without the threshold, both up to terms of order 1/Ns.",
     "The exact moments for 200 inputs, 1,000 latents and α = 0.6, as a relative squared error. "
     "Then the error on task 1 just after learning it, in the stored runs of 500 steps. Each is "
-    "allowed 2/Ns, so a small error may really be left. The rival is (1 − α)², which weights that "
-    "did not make up for the threshold would leave.",
+    "allowed 2/Ns. At 30 latents the error left is real, and at α = 0.2 takes all of that. The "
+    "rival is (1 − α)², which weights that did not make up for the threshold would leave.",
 )
 def soft_threshold_moments() -> Evidence:
     A, method = TaskPair(n_x=200, n_s=1000).draw().features[0], SoftThreshold(0.6)

@@ -35,7 +35,7 @@ _CLASSES_NAMED = 50
 )
 @click.option("--drop-incomplete", is_flag=True, help="Leave out rows with a missing value.")
 @click.option(
-    "--header/--no-header", default=True, help="Without one, the columns are named 1, 2 and so on."
+    "--header/--no-header", default=None, help="Without one, the columns are named 1, 2 and so on."
 )
 @text.reading
 @click.option(

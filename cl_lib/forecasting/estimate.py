@@ -50,7 +50,7 @@ def forecast(
     ignore: str | Sequence[str] = (),
     categorical: str | Sequence[str] = (),
     drop_incomplete: bool = False,
-    header: bool = True,
+    header: bool | None = None,
     encoding: str = ENCODING,
     separator: Literal[",", ";", "|", "tab", "space"] | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -82,6 +82,7 @@ def forecast(
         drop_incomplete: Whether to leave out the rows that have a missing value, which are
             otherwise refused. `attrs["n_incomplete"]` counts them for each task.
         header: Whether CSV files have one. If not, their columns are named "1", "2" and so on.
+            None expects one, but refuses a header of numbers that looks like data.
         encoding: The encoding of CSV files.
         separator: What divides their cells. None reads it from their first rows.
         decimal: The decimal mark in CSV files. None reads it from their first rows.
@@ -130,7 +131,7 @@ def forecast(
         decimal,
         _column_names("categorical", categorical),
         targets_are,
-        validation.flag("header", header),
+        None if header is None else validation.flag("header", header),
         encoding,
         separator,
         validation.flag("drop_incomplete", drop_incomplete),

@@ -28,7 +28,7 @@ def read_csv(name: str, path: Path, layout: Layout) -> Table:
     wanted = set(map(key, layout.targets))
 
     def is_header(cells: list[str]) -> bool:
-        return layout.header and wanted <= set(map(key, cells))
+        return layout.header is not False and wanted <= set(map(key, cells))
 
     sheet = Sheet(path, layout.encoding, layout.separator, is_header)
     if not layout.targets:
@@ -37,7 +37,7 @@ def read_csv(name: str, path: Path, layout: Layout) -> Table:
         raise ValueError(
             f"{name} has no columns separated by commas, semicolons, tabs, bars or spaces"
         )
-    if not layout.header:
+    if layout.header is False:
         return _read(name, sheet, *_numbered(name, split, sheet.width, layout), layout)
     # A line such as "Target,price" above the table names a target too, but is narrower.
     widest = sorted(split, key=lambda row: row.cells.count("") - len(row.cells))
@@ -53,15 +53,24 @@ def _check_header(name: str, header: Row, head: list[Row], layout: Layout) -> No
             f"{name} has no column {listed(absent)}; its header seems to be {listed(cells)}. If it "
             f"has none, {_NO_HEADER}"
         )
-    # A target that is named by a number can turn up among the data, whose numbers do not rise.
+    if layout.header or not all(map(is_number, layout.targets)):
+        return
+    # A target that is named by a number can turn up among the data. A real header comes first,
+    # and its numbers rise, or it has a word above a column of numbers.
     numbers = [
         float(cell.replace(",", ".")) for cell in cells if is_number(cell) and cell.isascii()
     ]
     is_first = all(len(row.filled) < len(cells) for row in head if row.line < header.line)
-    if all(map(is_number, layout.targets)) and not (is_first and numbers == sorted(set(numbers))):
+    below = [row.cells for row in head if row.line > header.line and len(row.cells) >= len(cells)]
+    has_name = any(
+        cell not in _MISSING and not is_number(cell)
+        for k, cell in enumerate(cells)
+        if below and all(is_number(row[k]) for row in below)
+    )
+    if not (is_first and (has_name or numbers == sorted(set(numbers)))):
         raise ValueError(
-            f"only row {header.number} of {name} names the targets, and it looks like data. If "
-            f"there is no header, {_NO_HEADER}"
+            f"only row {header.number} of {name} names the targets, and it looks like data. If it "
+            f"is the header, say so with --header or header=True. If there is none, {_NO_HEADER}"
         )
 
 
@@ -187,7 +196,9 @@ def _is_remark(row: Row) -> bool:
 
 def _check_row(name: str, row: Row, width: int) -> None:
     lines = row.text.split("\n") if "\n" in row.text else []
-    if lines and all(line.count(row.separator) >= width - 1 for line in lines if line):
+    # A note on several lines has few separators, and swallowed rows have a row's worth each.
+    whole = [line.count(row.separator) >= width - 1 for line in lines if line]
+    if 2 * sum(whole) > len(whole):
         raise ValueError(
             f"line {row.line} of {name} has a quotation mark that is not closed until line "
             f"{row.line + len(lines) - 1}, which would make one row of several; remove both"

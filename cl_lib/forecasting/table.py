@@ -32,7 +32,7 @@ class Layout:
     decimal: str | None = None
     categorical: Sequence[str] = ()
     targets_are: Kind = "auto"
-    header: bool = True
+    header: bool | None = None
     encoding: str = ENCODING
     separator: str | None = None
     drop_incomplete: bool = False

@@ -77,11 +77,7 @@ def plan(profile_name: str) -> dict[str, Sweep]:
             vanilla,
             replace(profile, n_seeds=1) if profile_name == "paper" else runs(5),
         ),
-        "latent_plane": Sweep(
-            LatentMNIST(SIX_POINTS, SIX_POINTS),
-            vanilla,
-            replace(profile, n_seeds=3) if profile_name == "paper" else runs(10),
-        ),
+        "latent_plane": Sweep(LatentMNIST(SIX_POINTS, SIX_POINTS), vanilla, runs(10)),
         "latent_gating": Sweep(latent(GATING_PAIRS), gates, runs(8)),
         # Three effects were too small for the runs above. These test them on fresh draws.
         "latent_bends": Sweep(LatentMNIST((0, 0.4, 1), (0.5, 1)), vanilla, runs(64), seed=1),

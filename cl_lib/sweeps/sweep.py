@@ -82,6 +82,11 @@ class Sweep:
     curves: bool = False
     seed: int = 0
 
+    def first(self, n_runs: int) -> "Sweep":
+        """Return the sweep of at most the first `n_runs` of these runs."""
+        n_seeds = min(n_runs, self.profile.n_seeds)
+        return dataclasses.replace(self, profile=dataclasses.replace(self.profile, n_seeds=n_seeds))
+
     def pieces(self, device: str) -> dict[str, list[Piece]]:
         """Return each method's pieces. A CPU gains nothing from stacks, so its pieces are small."""
         # The number of runs is no setting of a piece, so that asking for more reuses the first.

@@ -113,13 +113,14 @@ def changed(row, column, value, **form):
         (with_kinds({30: '"rye'}), r"line 30 of .*b\.csv has a quotation mark that is not closed"),
         (with_kinds({5: '"rye', 9: '"rye"'}), "line 5 of .* quotation mark"),
         (with_kinds({5: '"', 9: '"'}), "line 5 of task 1 .* not closed until line 9"),
+        (with_kinds({5: '"', 7: "rye\n1,2", 9: '"'}), "line 5 of task 1 .* until line 10"),
         (with_kinds({3: '"two\nlines"', 41: '"rye'}), "line 42 of .* quotation mark"),
         (with_kinds({3: '"two\nlines"', 9: ""}), "at row 9, column 'kind'"),
         (LINES[0], "a header and no rows"),
         ("", "no columns separated by"),
         (",".join([*map(str, range(4097)), *TARGETS]), "4,097 input columns, above the limit"),
     ],
-    ids=range(28),
+    ids=range(29),
 )
 def test_a_file_that_cannot_be_read_gets_a_message_with_the_cause(forecast_of, content, message):
     with pytest.raises(ValueError, match=message):
@@ -166,6 +167,18 @@ def test_a_file_without_a_header_has_numbered_columns_and_loses_no_row(tmp_path,
     xr.testing.assert_allclose(result, EXPECTED, atol=1e-9)
     with pytest.raises(ValueError, match=r"no column '0'; .* named 1 to 5"):
         of_both(tmp_path, save, header=False, targets="0")
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [(["a", "b", "2021", "2020"], {}), (["700", "600", "500", "1"], {"header": True})],
+)
+def test_a_header_may_name_its_target_by_a_number(tmp_path, names, options):
+    def saved_as(columns):
+        return lambda data, path: data.iloc[:, :4].to_csv(path, header=columns, index=False)
+
+    result = of_both(tmp_path, saved_as(names), targets=names[-1], **options)
+    xr.testing.assert_allclose(result, of_both(tmp_path, saved_as(list("abcd")), targets="d"))
 
 
 @pytest.mark.parametrize("row", [0, 6])
