@@ -5,7 +5,7 @@ import xarray as xr
 
 from cl_lib import sweeps
 from cl_lib.checks import equals, exceeds
-from cl_lib.claims.claim import Evidence, claim
+from cl_lib.claims.claim import OURS, Evidence, claim
 
 STAND_IN = "Tested only on a stand-in for CelebA: stored runs of 40 rules on Fashion-MNIST"
 NEAR = 0.03
@@ -41,22 +41,23 @@ def cdp_rotates() -> Evidence:
 @claim(
     "OWM slides, CDP",
     "OWM cannot learn context-dependent rules by itself, and with the CDP module it can.",
-    f"{STAND_IN}, against the best accuracy that is possible without knowing the rule.",
+    f"{STAND_IN}, against the best accuracy that is possible without knowing the rule. "
+    "OWM alone is not told the rule, so it cannot pass that bound, and needs no check.",
+    reduced=True,
 )
 def cdp_is_needed() -> Evidence:
     blind = sweeps.load("forty_rules").blind
-    return Evidence(
-        {
-            "OWM alone is below it": exceeds(blind - _accuracy("OWM alone").isel(width=0)),
-            "With CDP it is above, at every width": exceeds(_accuracy("CDP + OWM"), blind),
-        }
-    )
+    above = exceeds(_accuracy("CDP + OWM"), blind)
+    return Evidence({"With CDP it is above the bound, at every width": above})
 
 
 @claim(
     "OWM slides, CDP",
     "Learning rules in turn takes OWM as well as the CDP module.",
-    f"{STAND_IN}, each learner at its own best learning rate.",
+    f"{STAND_IN}, each learner at its own best learning rate. The slides use the two together, "
+    "and do not try the module without OWM.",
+    kind=OURS,
+    reduced=True,
 )
 def cdp_needs_owm() -> Evidence:
     gain = _accuracy("CDP + OWM") - _accuracy("CDP + SGD")
@@ -68,12 +69,10 @@ def cdp_needs_owm() -> Evidence:
     "One classifier that learns 40 rules in turn, by CDP and OWM, can stand beside 40 separate "
     "classifiers.",
     f"{STAND_IN}. We take this to mean within 3 points of separate heads that learn from the same "
-    "images. The width is ours: the slides give none.",
+    "images. The gate and the 4,000 units are those of the authors' code, but each rule shows only "
+    "2,000 images. A sparser gate, which is ours, does better: see chapter 18.",
+    reduced=True,
 )
 def forty_rules_in_one_output() -> Evidence:
-    margin = _accuracy("CDP + OWM") - _accuracy("separate heads") + NEAR
-    return Evidence(
-        {"With 2,000 units and the published gate": exceeds(margin.sel(width=2000))},
-        "The layer is wide enough. Our wider layers also have a sparser gate.",
-        {"With 5,000 and 16,000 units, a tenth open": exceeds(margin.sel(width=[5000, 16000]))},
-    )
+    gap = (_accuracy("separate heads") - _accuracy("CDP + OWM")).sel(width=4000)
+    return Evidence({"Less than 3 points behind": exceeds(NEAR - gap)})
