@@ -5,13 +5,14 @@ import time
 import numpy as np
 import torch
 import xarray as xr
-from joblib import Parallel, delayed
+from joblib import delayed
 from tqdm import tqdm
 
 from cl_lib.model import results
 from cl_lib.model.arrays import Array
 from cl_lib.networks.mnist import Digits, load_mnist
 from cl_lib.networks.owm.digits import Benchmark, Recipe, learn_in_turn
+from cl_lib.sweeps import workers
 
 N_SEEDS, N_JOBS = 3, 2
 PLANS: dict[str, tuple[Benchmark, dict[str, Recipe]]] = {
@@ -65,7 +66,7 @@ def _run(name: str) -> xr.Dataset:
     (benchmark, recipes), digits = PLANS[name], load_mnist()
     jobs = [(recipe, run) for recipe in recipes.values() for run in range(N_SEEDS)]
     # torch warns about arrays that are mapped read-only.
-    finished = Parallel(n_jobs=N_JOBS, return_as="generator", mmap_mode="c")(
+    finished = workers.parallel(N_JOBS, return_as="generator", mmap_mode="c")(
         delayed(_timed)(benchmark, recipe, digits, run) for recipe, run in jobs
     )
     accuracies, seconds = zip(*tqdm(finished, total=len(jobs), unit="run"), strict=True)
