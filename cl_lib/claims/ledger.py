@@ -151,6 +151,11 @@ def _html(text: str) -> str:
 class Ledger(tuple[Outcome, ...]):
     """Outcomes in the order asked for, which print as a report."""
 
+    def select(self, names: Sequence[str]) -> "Ledger":
+        """Return the named outcomes, without testing them again."""
+        by_name = {outcome.name: outcome for outcome in self}
+        return Ledger(by_name[name] for name in names)
+
     def summary(self) -> str:
         """Count the verdicts, in a line for each kind of claim."""
         lines = []
