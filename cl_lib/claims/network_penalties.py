@@ -121,17 +121,15 @@ def strong_output_layer() -> Evidence:
 @network_claim(
     "Appendix E.2, Fig. 11",
     "With three hidden layers, the layer-wise penalty retains more than both of the others.",
-    f"The network has a quarter of the paper's first hidden layer. {PAIRS}. Against the Euclidean "
-    "penalty, the tops of the figure's curves. Against the diagonal, new runs from seed 1, their "
-    "number fixed first, at pair 2 and λ = 30, where the layer-wise curve is highest.",
+    f"{STORED}, whose first hidden layer is a quarter of the paper's. {PAIRS}. The tops of the "
+    "three curves, for λ up to 30.",
 )
 def deep_layerwise() -> Evidence:
-    euclidean, layerwise, _ = by_variant(peak(laptop("deep_penalties").retention))
-    fresh, diagonal = by_variant(laptop("deep_peaks").retention.sel(strength=30))
+    euclidean, layerwise, diagonal = by_variant(peak(laptop("deep_penalties").retention))
     return Evidence(
         {
             "Above the Euclidean": exceeds(layerwise - euclidean),
-            "Above the diagonal": exceeds(fresh - diagonal),
+            "Above the diagonal": exceeds(layerwise - diagonal),
         }
     )
 

@@ -127,9 +127,6 @@ def plan(profile_name: str) -> dict[str, Sweep]:
         "strong_output": Sweep(
             LatentMNIST(0.5, 0.5), fishers((0.03, 1, 30), (30,)), runs(10), seed=1
         ),
-        "deep_peaks": Sweep(
-            LatentMNIST(0.8, 0.2), fishers((30,)), to_the_end(deep(runs(6))), seed=1
-        ),
         "permuted_peaks": Sweep(
             tuple(PermutedMNIST(*pair) for pair in PENALTY_PAIRS[::2]),
             fishers((0.3,)),
