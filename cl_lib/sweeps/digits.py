@@ -3,7 +3,6 @@
 import time
 
 import numpy as np
-import torch
 import xarray as xr
 from joblib import delayed
 from tqdm import tqdm
@@ -13,6 +12,7 @@ from cl_lib.model.arrays import Array
 from cl_lib.networks.mnist import Digits, load_mnist
 from cl_lib.networks.owm.digits import Benchmark, Recipe, learn_in_turn
 from cl_lib.sweeps import workers
+from cl_lib.sweeps.sweep import trained_on
 
 N_SEEDS, N_JOBS = 3, 2
 PLANS: dict[str, tuple[Benchmark, dict[str, Recipe]]] = {
@@ -80,12 +80,7 @@ def _run(name: str) -> xr.Dataset:
         {"accuracy": (list(shape), np.reshape(accuracies, list(shape.values())))},
         {dim: np.arange(size) for dim, size in shape.items()} | {"variant": list(recipes)},
         provenance(name),
-    ).assign_attrs(
-        device="cpu",
-        data_checksum=digits.checksum,
-        torch_version=str(torch.__version__),
-        seconds=sum(seconds),
-    )
+    ).assign_attrs(trained_on(digits, sum(seconds)))
 
 
 def _timed(benchmark: Benchmark, recipe: Recipe, digits: Digits, run: int) -> tuple[Array, float]:

@@ -3,7 +3,6 @@
 import time
 
 import numpy as np
-import torch
 import xarray as xr
 from tqdm import tqdm
 
@@ -15,6 +14,7 @@ from cl_lib.networks.lessons import Lesson, Pupil, examples
 from cl_lib.networks.mnist import N_PIXELS, Digits, load_mnist
 from cl_lib.networks.profiles import PROFILES, Profile
 from cl_lib.networks.tasks import CENTRED_BITS, N_OUTPUTS, LatentTask, partial_permutation
+from cl_lib.sweeps.sweep import trained_on
 from cl_lib.theory import ordering, search
 
 N_TASKS, N_SEEDS = 5, 6
@@ -82,11 +82,7 @@ def five_orders() -> xr.Dataset:
         for family, run in jobs
     ]
     return xr.merge([xr.combine_by_coords(runs)]).assign_attrs(
-        provenance(),
-        device="cpu",
-        data_checksum=digits.checksum,
-        torch_version=str(torch.__version__),
-        seconds=time.process_time() - start,
+        provenance() | trained_on(digits, time.process_time() - start)
     )
 
 

@@ -8,7 +8,6 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 import xarray as xr
 from tqdm import tqdm
 
@@ -17,6 +16,7 @@ from cl_lib.networks.alterations import PLAIN, Alteration
 from cl_lib.networks.lessons import Lesson, Pupil, examples
 from cl_lib.networks.mnist import Digits, load_mnist
 from cl_lib.networks.profiles import PROFILES, Profile
+from cl_lib.sweeps.sweep import trained_on
 
 N_SEEDS = 3
 FAMILIES: dict[str, list[Alteration]] = {
@@ -52,13 +52,7 @@ def altered_pairs() -> xr.Dataset:
     return result.assign_coords(
         family=("pair", [name for name, family in FAMILIES.items() for _ in family]),
         intermediate=("pair", list(map(is_intermediate, PAIRS))),
-    ).assign_attrs(
-        provenance(),
-        device="cpu",
-        data_checksum=digits.checksum,
-        torch_version=str(torch.__version__),
-        seconds=time.process_time() - start,
-    )
+    ).assign_attrs(provenance() | trained_on(digits, time.process_time() - start))
 
 
 def provenance() -> dict[str, object]:

@@ -24,6 +24,7 @@ from cl_lib.networks.profiles import PROFILES, Profile
 from cl_lib.networks.stacked import StackedTrainer
 from cl_lib.networks.student import Examples, Student, build_network, score
 from cl_lib.networks.tasks import LatentMNIST
+from cl_lib.sweeps.sweep import trained_on
 
 TASKS, N_SEEDS = LatentMNIST(0.5, 0.5), 16
 STRENGTHS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0)
@@ -41,11 +42,7 @@ def levelled_diagonal() -> xr.Dataset:
     digits, start = load_mnist(), time.process_time()
     runs = [one_run(digits, PROFILES["laptop"], run) for run in tqdm(range(N_SEEDS), unit="run")]
     return xr.concat(runs, xr.DataArray(range(N_SEEDS), dims="seed")).assign_attrs(
-        provenance(),
-        device="cpu",
-        data_checksum=digits.checksum,
-        torch_version=str(torch.__version__),
-        seconds=time.process_time() - start,
+        provenance() | trained_on(digits, time.process_time() - start)
     )
 
 

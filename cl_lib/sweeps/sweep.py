@@ -60,12 +60,7 @@ class Piece:
         settings = self.tasks, self.method, self.profile, self.seed
         with one_thread():
             result = training.train_runs(*settings, [self.run], self.curves, digits, device)
-        return result.assign_attrs(
-            device=device_name(device),
-            data_checksum=digits.checksum,
-            torch_version=str(torch.__version__),
-            seconds=clock() - start,
-        )
+        return result.assign_attrs(trained_on(digits, clock() - start, device_name(device)))
 
 
 @dataclass(frozen=True)
@@ -113,6 +108,16 @@ class Sweep:
             attrs[name] = ", ".join(sorted({part[name] for part in made}))
         seconds = float(sum(part["seconds"] for part in made))
         return result.assign_attrs(attrs, call=repr(self), seconds=seconds)
+
+
+def trained_on(digits: Digits, seconds: float, device: str = "cpu") -> dict[str, Any]:
+    """Return the attrs that say on what data and machine networks were trained, and how long."""
+    return {
+        "device": device,
+        "data_checksum": digits.checksum,
+        "torch_version": str(torch.__version__),
+        "seconds": seconds,
+    }
 
 
 def _by_first_task(method: NetworkMethod) -> Iterator[NetworkMethod]:

@@ -77,6 +77,12 @@ def test_the_foot_names_each_panels_profile_and_runs():
     assert any("AB: laptop profile, 10 runs" in t for t in texts(figures.draw(7, table_of(7))))
 
 
+def test_the_maps_of_figure_7_are_drawn_at_the_papers_size():
+    maps = figures.compute(7).query("panel in ['A', 'B']")
+    assert set(maps.profile) == {"paper"}
+    assert maps.n_seeds.min() >= 3
+
+
 @pytest.mark.parametrize(
     ("name", "point", "marks"),
     [
