@@ -191,5 +191,6 @@ def test_retention_is_measured_within_the_task():
 )
 def test_auto_prefers_cuda_then_mps(monkeypatch, n_cuda, mps, chosen):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: n_cuda)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: n_cuda > 0)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert choose_device().type == chosen
