@@ -77,6 +77,14 @@ def test_only_what_is_not_stored_as_planned_is_missing(plan):
     assert stored(script()) == FIGURE_7
 
 
+def test_the_first_runs_can_be_stored_and_the_rest_are_then_missing(plan):
+    first = plan["latent_plane"]
+    plan["latent_plane"] = replace(first, profile=replace(first.profile, n_seeds=2))
+    script("--runs 1")
+    assert files.read(store.path_of("latent_plane", "paper")).sizes["seed"] == 1
+    assert stored(script("--missing")) == ["latent_plane"]
+
+
 def test_one_time_limit_covers_all_the_sweeps(plan, tmp_path, monkeypatch):
     monkeypatch.setattr(store_results, "monotonic", lambda: 600 * len(list(tmp_path.glob("*.nc"))))
     assert stored(script("--minutes 15", store_results.OUT_OF_TIME)) == FIGURE_7[:2]
